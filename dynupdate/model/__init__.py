@@ -1,0 +1,1 @@
+"""The equation and the frozen encoding of its predictors."""

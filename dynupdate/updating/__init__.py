@@ -1,0 +1,1 @@
+"""Strategies, guards and the step. Nothing here touches files, the clock, the network or a log."""
