@@ -1,0 +1,66 @@
+"""A bank of Kalman filters, one for each account of the drift, that mix as they switch (Blom and Bar-Shalom 1988).
+
+A filter's state is a few *parts* of equal length, such as the effects and then their trends.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from dynupdate.stats.logistic import Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Bank:
+    weights: Floats  # by filter; they sum to 1
+    means: Floats  # by filter and state
+    covariances: Floats  # by filter, state and state
+
+
+@dataclass(frozen=True, eq=False)
+class Dynamics:
+    """What one period does to the state."""
+
+    switch: Floats  # the chance of going from one filter (row) to another (column)
+    carry: Floats  # by filter, new part and old part
+    noise: Floats  # by filter, state and state
+
+
+def advance(bank: Bank, dynamics: Dynamics) -> Bank:
+    """The bank one period later, before that period's patients are seen."""
+    filters, size = bank.means.shape
+    flow = dynamics.switch.T * np.maximum(bank.weights, 1e-200)  # no account is ever ruled out for good
+    weights = flow.sum(axis=1)
+    means, covariances = blend(flow / weights[:, None], bank.means, bank.covariances)
+
+    def carried(rows: Floats) -> Floats:
+        return np.asarray(dynamics.carry @ rows.reshape(filters, dynamics.carry.shape[1], -1)).reshape(rows.shape)
+
+    return Bank(weights, carried(means), carried(carried(covariances).mT) + dynamics.noise)
+
+
+def blend(shares: Floats, means: Floats, covariances: Floats) -> tuple[Floats, Floats]:
+    """The mean and covariance of the mixture with these shares, or of one mixture for each row of shares."""
+    blended = shares @ means
+    gaps = means - blended[..., None, :]
+    return blended, np.tensordot(shares, covariances, 1) + (gaps.mT * shares[..., None, :]) @ gaps
+
+
+def weigh(bank: Bank, usual: tuple[Floats, Floats, Floats], log_freak: Floats) -> Bank:
+    """Each filter's belief after a period that was either usual or a freak, which teaches nothing.
+
+    `usual` holds each filter's log evidence, mean and covariance if the period was usual.
+    """
+    log_usual, means, covariances = usual
+    evidence = np.logaddexp(log_usual, log_freak)
+    trust = np.exp(log_usual - evidence)[:, None, None]
+    move = (means - bank.means)[:, :, None]
+    covariances = trust * covariances + (1 - trust) * (bank.covariances + trust * move * move.mT)
+    log_weights = np.log(bank.weights) + evidence
+    weights = np.exp(log_weights - log_weights.max())
+    return Bank(weights / weights.sum(), bank.means + (trust * move)[:, :, 0], covariances)
+
+
+def symmetric(bank: Bank) -> Bank:
+    """Without the asymmetry that rounding leaves, so that one triangle holds each covariance exactly."""
+    return Bank(bank.weights, bank.means, (bank.covariances + bank.covariances.mT) / 2)
