@@ -1,5 +1,9 @@
 """The errors whose text is safe to show: it names columns, counts, rows and labels, never a patient's values."""
 
+import os
+import traceback
+from pathlib import Path
+
 
 class InputError(Exception):
     """The config, the data or the request is wrong (exit 2). Each problem names the place, the finding and the remedy."""
@@ -16,3 +20,16 @@ class InputError(Exception):
 
 class UnavailableError(Exception):
     """A store, source or server failed in a way that a retry may cure (exit 1)."""
+
+
+def describe_unexpected(error: BaseException) -> str:
+    """The kind of error and where it arose. Libraries quote data in their messages, so those are shown only on request."""
+    if os.environ.get("DYNUPDATE_DEBUG"):
+        return "".join(traceback.format_exception(error))
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.strerror}: {error.filename}" if error.filename else error.strerror
+    frames = [f"{Path(frame.filename).name}:{frame.lineno}" for frame in traceback.extract_tb(error.__traceback__)]
+    return (
+        f"Unexpected {type(error).__name__} at {' > '.join(frames[-6:])}. Its text is withheld, because it could quote "
+        "patient data; set DYNUPDATE_DEBUG=1 to see it."
+    )

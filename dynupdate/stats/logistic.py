@@ -24,6 +24,7 @@ class Fit:
     information: Floats  # minus the Hessian of the log posterior
     log_likelihood: float  # without the prior
     converged: bool
+    last_step: Floats  # under separation, the direction in which the coefficients run off
 
     @property
     def standard_errors(self) -> Floats:
@@ -84,9 +85,8 @@ def fit(
     k = x.shape[1]
     prior = prior or Prior(np.zeros(k), np.zeros((k, k)))
     coefficients = prior.mean if start is None else start
-    reach = np.maximum(x.max(axis=0, initial=0), -x.min(axis=0, initial=0))
     best, step = -np.inf, np.zeros(k)
-    for _ in range(60):
+    for _ in range(100):
         value, gradient, information = derivatives(x, y, coefficients, offset, weights)
         pull = prior.precision @ (coefficients - prior.mean)
         posterior = value - float(pull @ (coefficients - prior.mean)) / 2
@@ -99,15 +99,14 @@ def fit(
             step = np.linalg.solve(information, gradient)
         except np.linalg.LinAlgError:
             break
-        movement = float(np.abs(step) @ reach)  # bounds the change in any patient's log odds
+        movement = float(np.abs(x @ step).max(initial=0))  # of any patient's log odds
         if not np.isfinite(movement):
             break
-        if movement < 1e-6:  # convergence is quadratic, so this last step leaves an error near 1e-12
-            return Fit(coefficients + step, information, value, True)
-        if movement > 10:  # far from the maximum the curvature misleads
-            step = step * (10 / max(10, float(np.abs(x @ step).max(initial=0))))
+        if gradient @ step < 1e-9:  # nothing left to gain: at the maximum, or sliding along a flat ridge
+            return Fit(coefficients + step, information, value, movement < 1e-2, step)
+        step = step * (10 / max(10, movement))  # far from the maximum the curvature misleads
         coefficients = coefficients + step
-    return Fit(coefficients, information, value, False)
+    return Fit(coefficients, information, value, False, step)
 
 
 def independent_columns(x: Floats) -> NDArray[np.bool_]:

@@ -1,0 +1,5 @@
+"""The commands that run the job."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,60 @@
+"""Puts a period's rows through the model's contract, and counts those that are left out."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from dynupdate.data.extract import DAY, OUTCOME
+from dynupdate.model.equation import Encoding
+from dynupdate.updating.cohort import Cohort
+
+
+@dataclass(frozen=True)
+class RowFlow:
+    rows: int = 0
+    unknown: int = 0  # outcome empty, or lost before the horizon
+    left_out: dict[str, int] = field(default_factory=dict)  # of the rest, by cause
+
+    @property
+    def patients(self) -> int:
+        return self.rows - self.unknown - sum(self.left_out.values())
+
+    @classmethod
+    def total(cls, flows: Iterable["RowFlow"]) -> Self:
+        rows, unknown, left_out = 0, 0, dict[str, int]()
+        for flow in flows:
+            rows, unknown = rows + flow.rows, unknown + flow.unknown
+            left_out |= {cause: left_out.get(cause, 0) + count for cause, count in flow.left_out.items()}
+        return cls(rows, unknown, left_out)
+
+    def breach(self, place: str, limit: float) -> str | None:
+        """The problem, if more than the share `limit` of the rows is left out."""
+        if (count := sum(self.left_out.values())) <= limit * self.rows:
+            return None
+        causes = "; ".join(f"{cause} ({rows:,})" for cause, rows in self.left_out.items())
+        return (
+            f"{place}: {count:,} of {self.rows:,} patients cannot be scored, over the limit of {limit:.0%}: {causes}. "
+            "Correct the rows, or give the column a `map`, `fill`, `missing` or `range` under [data.columns]."
+        )
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Admitted:
+    cohort: Cohort
+    flow: RowFlow
+    kept: NDArray[np.bool_]  # which of the rows are in the cohort
+
+
+def admit(rows: pd.DataFrame, encoding: Encoding) -> Admitted:
+    x, problems = encoding.encode(rows)
+    y, days = rows[OUTCOME].to_numpy(dtype=np.float64), rows[DAY].to_numpy().astype("datetime64[D]")
+    known = ~np.isnan(y)
+    kept = known & (problems.codes == 0)
+    problems.codes[~known] = 0
+    flow = RowFlow(len(rows), int((~known).sum()), {cause: n for cause, n in problems.counts().items() if n})
+    cohort = Cohort(x, y, days) if kept.all() else Cohort(x.T.compress(kept, axis=1).T, y[kept], days[kept])
+    return Admitted(cohort, flow, kept)

@@ -1,0 +1,51 @@
+"""Which periods may be learnt from, and why the next one may not."""
+
+from dataclasses import dataclass
+from datetime import date
+
+from dynupdate.data.extract import Extract, Tally
+from dynupdate.data.settings import DataSettings
+from dynupdate.periods import Calendar
+
+
+@dataclass(frozen=True)
+class Waiting:
+    """The first period that is not ready. Later ones wait behind it."""
+
+    period: int
+    until: date  # the day on which it matures
+    reason: str
+    overdue: bool  # it has matured, so it is the data that are late
+
+
+def first_waiting(
+    extract: Extract, data: DataSettings, calendar: Calendar, first: int, as_of: date, *, baseline: bool = False
+) -> Waiting:
+    """Looks from `first` on. With `baseline`, `first` stands for every period up to it, taken together."""
+    followed = as_of if data.followed_until == "today" else data.followed_until or extract.followed
+    period = first
+    while True:
+        label, matures = calendar.label(period), calendar.matures(period)
+        if baseline and period == first:
+            label, tallies = f"The baseline (to {label})", [t for p, t in extract.tallies.items() if p <= first]
+        else:
+            tallies = [extract.tallies.get(period, Tally())]
+        rows, unknown = sum(tally.rows for tally in tallies), sum(tally.unknown for tally in tallies)
+        if as_of < matures:
+            return Waiting(period, matures, f"{label} waits: it matures on {matures}.", overdue=False)
+        if period > calendar.containing(extract.newest):
+            cause = "the extract has no rows from then on; refresh the extract"
+        elif followed < matures:
+            cause = (
+                f"it matured on {matures}, but the data's follow-up ends before that; refresh the extract, or set "
+                "`followed_until` to the day up to which outcomes are complete"
+            )
+        elif unknown > data.max_unknown * rows:
+            cause = (
+                f"the outcome is empty or lost to follow-up for {unknown:,} of {rows:,} patients; complete the "
+                "follow-up or raise `reporting_delay`"
+            )
+        else:
+            period += 1
+            continue
+        return Waiting(period, matures, f"{label} waits: {cause}.", overdue=True)

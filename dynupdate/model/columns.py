@@ -1,0 +1,134 @@
+"""The contract for one predictor column: how its cells are read, and which of them cannot be scored."""
+
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+# What people and programs write for a missing number. In a category these are labels like any other.
+NO_NUMBER = frozenset({"", ".", "-", "?", "na", "n/a", "#n/a", "nan", "<na>", "null", "none"})
+_NAMED_LEVELS = 5  # unseen levels named per column; a column of free text must not be copied out
+
+
+def label_of(cell: object) -> str:
+    """A cell as text. Whole numbers lose the ".0" that a column with gaps gives them."""
+    if isinstance(cell, float | np.floating) and float(cell).is_integer():
+        return str(int(cell))
+    return " ".join(str(cell).split())
+
+
+def key_of(cell: object) -> str:
+    """Labels and column names match regardless of case and padding."""
+    return label_of(cell).casefold()
+
+
+def number_of(keys: Sequence[str]) -> NDArray[np.float64]:
+    """Each text as a number, or NaN."""
+    texts = pd.Series(keys, dtype="str").replace({"true": "1", "false": "0"})
+    readable = texts.str.fullmatch(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)(e[+-]?[0-9]+)?")
+    return texts.where(readable).astype("float64").to_numpy()
+
+
+def find_column(name: str, headers: Iterable[Hashable]) -> Hashable | None:
+    """The header that is `name`: exactly, or else the only one that differs in case and padding alone."""
+    similar = [header for header in headers if key_of(header) == key_of(name)]
+    found = [header for header in similar if header == name] or similar
+    if len(found) > 1:
+        raise ValueError(f"{len(found)} columns are called `{name}`; keep one")
+    return found[0] if found else None
+
+
+class Problems:
+    """Why each row cannot be scored. A row keeps its first problem."""
+
+    def __init__(self, rows: int) -> None:
+        self.causes = [""]
+        self.codes = np.zeros(rows, dtype=np.int16)  # an index into `causes`; 0 is a sound row
+
+    def add(self, rows: NDArray[np.bool_], cause: str) -> None:
+        if rows.any() and (new := rows & (self.codes == 0)).any():
+            self.codes[new] = len(self.causes)
+            self.causes.append(cause)
+
+    def counts(self) -> dict[str, int]:
+        return {cause: int((self.codes == code).sum()) for code, cause in enumerate(self.causes) if code}
+
+
+@dataclass(frozen=True)
+class Rules:
+    """What the config says about a column."""
+
+    missing: tuple[str, ...] = ()
+    range: tuple[float, float] | None = None
+    map: tuple[tuple[str, str], ...] = ()
+    fill: str | None = None
+
+    def labels(self, cells: "pd.Series[Any]") -> tuple[NDArray[np.intp], list[str]]:
+        """The distinct labels after mapping, with "" for a missing one, and each cell's index among them."""
+        codes, distinct = pd.factorize(cells)
+        missing, mapping = set(map(key_of, self.missing)), {key_of(old): new for old, new in self.map}
+        labels = [label_of(cell) for cell in distinct.tolist()]
+        labels = ["" if key_of(label) in missing else mapping.get(key_of(label), label) for label in labels]
+        return codes, [*labels, ""]  # pandas codes an empty cell as -1
+
+    def numbers(self, cells: "pd.Series[Any]") -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
+        """The cells as numbers, with NaN for missing ones, and which of them hold something else."""
+        if cells.dtype.kind in "biuf" and not self.map:
+            values = cells.to_numpy(dtype=np.float64, na_value=np.nan)
+            unreadable = np.zeros(len(cells), dtype=bool)
+        else:
+            codes, labels = self.labels(cells)
+            keys = [label.casefold() for label in labels]
+            distinct = number_of(keys)
+            values = distinct[codes]
+            unreadable = (np.isnan(distinct) & np.array([key not in NO_NUMBER for key in keys]))[codes]
+        if self.missing:
+            values = np.where(np.isin(values, number_of([key_of(code) for code in self.missing])), np.nan, values)
+        return values, unreadable
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    levels: tuple[str, ...] | None = None  # a category's, reference first; None for a number
+    plausible: tuple[float, float] | None = None  # learnt from the baseline; the config's range overrides it
+    rules: Rules = Rules()
+
+    def code_of(self, label: str) -> int:
+        """The position of a level, or -1."""
+        keys = [key_of(level) for level in self.levels or ()]
+        key = key_of(label)
+        if key not in keys and key.removesuffix(".0").isdigit():  # a whole number that was saved as a decimal
+            key = key.removesuffix(".0")
+        return keys.index(key) if key in keys else -1
+
+    def read(self, cells: "pd.Series[Any]", problems: Problems) -> NDArray[Any]:
+        """Numbers, or a category's codes. Rows without a usable value are added to `problems`."""
+        return self._read_numbers(cells, problems) if self.levels is None else self._read_codes(cells, problems)
+
+    def _read_numbers(self, cells: "pd.Series[Any]", problems: Problems) -> NDArray[np.float64]:
+        values, unreadable = self.rules.numbers(cells)
+        problems.add(unreadable, f"`{self.name}` is not a number")
+        low, high = self.rules.range or self.plausible or (-np.inf, np.inf)
+        implausible = (values < low) | (values > high) | np.isinf(values)
+        problems.add(implausible, f"`{self.name}` is outside its plausible range, {low:g} to {high:g}")
+        if self.rules.fill is not None:
+            values = np.where(np.isnan(values), float(self.rules.fill), values)
+        problems.add(np.isnan(values), f"`{self.name}` is missing")
+        return values
+
+    def _read_codes(self, cells: "pd.Series[Any]", problems: Problems) -> NDArray[np.intp]:
+        cell_codes, labels = self.rules.labels(cells)
+        labels = [label or self.rules.fill or "" for label in labels]
+        known = {key_of(level): code for code, level in enumerate(self.levels or ())}
+        codes = np.array([self.code_of(x) if x.endswith(".0") else known.get(key_of(x), -1) for x in labels])
+        problems.add(np.array([not label for label in labels])[cell_codes], f"`{self.name}` is missing")
+        keys = np.array([key_of(label) for label in labels], dtype=object)
+        unseen = sorted(set(keys[codes < 0]) - {""})
+        for key in unseen if len(unseen) <= _NAMED_LEVELS else ():
+            problems.add((keys == key)[cell_codes], f'`{self.name}` has the unseen level "{key[:40]}"')
+        problems.add((codes < 0)[cell_codes], f"`{self.name}` has one of {len(unseen)} unseen levels")
+        return np.asarray(codes[cell_codes])

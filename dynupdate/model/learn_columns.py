@@ -1,0 +1,98 @@
+"""Learns each predictor's contract from the baseline: number or category, its levels, its plausible range."""
+
+import re
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from dynupdate.errors import InputError
+from dynupdate.model.columns import NO_NUMBER, Column, Rules, key_of, number_of
+from dynupdate.model.formula import Formula
+from dynupdate.stats.logistic import Floats
+
+MAX_LEVELS = 200
+_MARGIN = 1.5  # widths of the baseline's range beyond which a value is implausible
+_FEW = 20  # distinct values up to which a column of digits could be codes
+
+
+def learn_column(name: str, cells: "pd.Series[Any]", rules: Rules, formula: Formula) -> Column:
+    if name not in formula.categories and (
+        name in formula.numbers or rules.range or _holds_numbers(name, cells, rules)
+    ):
+        values = rules.numbers(cells)[0]
+        if not np.isfinite(values).any():
+            raise InputError(f"`{name}` holds no numbers in the baseline; check the column, or how `formula` uses it.")
+        return checked(Column(name, plausible=_plausible(values[np.isfinite(values)]), rules=rules))
+    spellings = sorted(filter(None, [*rules.labels(cells)[1], rules.fill]))
+    levels = sorted({key_of(label): label for label in spellings}.values(), key=key_of)
+    if not 0 < len(levels) <= MAX_LEVELS:
+        raise InputError(
+            f"`{name}` has {len(levels):,} different labels in the baseline, and a category takes 1 to {MAX_LEVELS}. "
+            "Take it out of `formula` if it is an id or free text, or group its labels with `map`."
+        )
+    if (reference := formula.categories.get(name)) is not None:
+        if key_of(reference) not in map(key_of, levels):
+            raise InputError(f'`{name}` has no level "{reference}" in the baseline; choose another reference.')
+        levels.sort(key=lambda level: key_of(level) != key_of(reference))
+    return checked(Column(name, levels=tuple(levels), rules=rules))
+
+
+def checked(column: Column) -> Column:
+    """The column, if the config's rules make sense for it."""
+    rules, place = column.rules, f"[data.columns.{column.name}]"
+    if column.levels is None:
+        low, high = rules.range or (-np.inf, np.inf)
+        if rules.fill is not None and not low <= number_of([rules.fill])[0] <= high:
+            raise InputError(f"{place}: `fill` must be a number within the column's range.")
+    elif rules.range:
+        raise InputError(f"{place}: a category has no `range`; remove it.")
+    elif rules.fill is not None and column.code_of(rules.fill) < 0:
+        raise InputError(f"{place}: `fill` must be one of the model's levels: {', '.join(column.levels)}.")
+    return column
+
+
+def _holds_numbers(name: str, cells: "pd.Series[Any]", rules: Rules) -> bool:
+    if cells.dtype.kind in "biuf" and not rules.map:
+        return True
+    keys = sorted({key_of(label) for label in rules.labels(cells)[1]} - NO_NUMBER)
+    numbers = int(np.isfinite(number_of(keys)).sum())
+    if numbers == len(keys) or numbers > max(_FEW, len(keys) / 2):
+        return True
+    # Measurements read as labels would give a wrong model, and would be stored in it.
+    if numbers > len(keys) / 2 or sum(bool(re.match(r"[-<>]?\d", key)) for key in keys) > max(_FEW, len(keys) / 2):
+        raise InputError(
+            f"`{name}` mixes numbers and text in the baseline. If it is a category, write C({name}) in `formula`; if it "
+            f"is a number, correct the text or list it under `missing` in [data.columns.{name}]."
+        )
+    return False
+
+
+def _plausible(values: Floats) -> tuple[float, float] | None:
+    ordered = np.sort(values)
+    low, high = _last_before_gap(ordered[::-1]), _last_before_gap(ordered)
+    if low == high:  # a flag that the baseline never raised is still a flag
+        return (-_MARGIN, 1 + _MARGIN) if low in (0, 1) else None
+    return rounded_outwards(low - _MARGIN * (high - low), high + _MARGIN * (high - low))
+
+
+def _last_before_gap(ordered: Floats) -> float:
+    """The last value that is not a stray: a 999 among the baseline's ages must not make 999 plausible.
+
+    Strays are at most 5% of the values, and lie ten widths beyond the rest, or 1.5 if they look like a missing code.
+    """
+    spare = len(ordered) // 20
+    tail = ordered[len(ordered) - spare - 1 :]
+    widths, gaps = np.abs(tail[:-1] - ordered[spare]), np.abs(np.diff(tail))
+    coded = np.isin(np.abs(tail[1:]), [99, 888, 999, 9999, 99999, 99.9, 999.9])
+    strays = (widths > 0) & (gaps > np.where(coded, _MARGIN, 10) * widths)
+    return float(tail[strays.argmax()] if strays.any() else tail[-1])
+
+
+def rounded_outwards(low: float, high: float) -> tuple[float, float]:
+    """The range widened by under 1%, so that its ends give away no patient's measurement."""
+    digits = 2 - int(np.floor(np.log10(high - low)))
+    unit = 10.0**-digits
+    return round(float(np.floor(low / unit + 1e-9)) * unit, digits), round(
+        float(np.ceil(high / unit - 1e-9)) * unit, digits
+    )

@@ -1,0 +1,7 @@
+"""Keep the baseline: the yardstick for every other strategy."""
+
+from dynupdate.updating.strategy import KEEP, Occasion, Proposal
+
+
+def propose(occasion: Occasion) -> Proposal:
+    return Proposal(KEEP, occasion.current, "The policy is never to update.")
