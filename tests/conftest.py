@@ -5,6 +5,7 @@ import pytest
 from hypothesis import settings
 
 import dynupdate  # noqa: F401  (turns telemetry off before anything imports MLflow or Prefect)
+from tests import servers
 
 settings.register_profile("seeded", derandomize=True, max_examples=40, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -21,3 +22,10 @@ def shared():
     if not folder or not Path(folder).is_dir():
         pytest.skip("set DYNUPDATE_SHARED to the folder with the public cohorts and R's answers")
     return Path(folder).resolve()
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    """A function that creates a database on a throwaway PostgreSQL server and gives its SQLAlchemy URL."""
+    with servers.postgres() as create_database:
+        yield create_database
