@@ -1,0 +1,99 @@
+"""The grid of a study: which strategies, intervals and windows are tried."""
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple, Self, TypeVar, cast
+
+import numpy as np
+from pydantic import ValidationError
+
+from dynupdate.config import Config
+from dynupdate.errors import InputError
+from dynupdate.updating.policy import Policy
+from dynupdate.updating.strategies import STRATEGIES
+
+PUBLISHED = ("never", "intercept", "intercept-slope", "refit", "closed-test")
+SIZES = (1, 2, 4, 8)
+MAX_ARMS = 2000
+T = TypeVar("T")
+
+
+class Arm(NamedTuple):
+    strategy: str
+    interval: int
+    window: int  # a strategy without a window shows its interval
+
+    @classmethod
+    def of(cls, policy: Policy) -> Self:
+        return (
+            cls("never", 1, 1)
+            if policy.strategy == "never"
+            else cls(policy.strategy, policy.interval, policy.window_size)
+        )
+
+    @classmethod
+    def named(cls, strategy: str, interval: int = 1, window: int | None = None) -> Self:
+        """The arm that these settings give in a config file."""
+        try:
+            return cls.of(Policy(strategy=strategy, interval=_whole(interval), window=_whole(window)))
+        except ValidationError as error:
+            problem = error.errors()[0]
+            place = "".join(f"`{part}`: " for part in problem["loc"])
+            raise InputError(f"{place}{problem['msg'].removeprefix('Value error, ')}.") from None
+
+    def policy(self, limits: Policy) -> Policy:
+        """Nobody is there to review a backtest, so it promotes automatically. The other limits stand."""
+        return limits.model_copy(update=self._asdict() | {"promotion": "auto"})
+
+
+NEVER = Arm("never", 1, 1)
+DEFAULT = Arm.of(Policy())
+
+
+def grid(
+    config: Config,
+    strategies: Iterable[str] | None = None,
+    intervals: Iterable[int] | None = None,
+    windows: Iterable[int] | None = None,
+    *,
+    as_published: bool = False,
+) -> tuple[list[Arm], list[str]]:
+    """The arms, and a note on each strategy of the default grid that the model cannot use."""
+    asked = {Arm.named(name).strategy for name in _listed(strategies)}
+    intervals = sorted({Arm.named("refit", size).interval for size in _listed(intervals)})
+    windows = sorted({Arm.named("refit", 1, size).window for size in _listed(windows)})
+    names = [name for name in STRATEGIES if name in (asked or (PUBLISHED if as_published else STRATEGIES))]
+    refused = {name: reason for name in names if (reason := config.model.supports(name))}
+    if asked and refused:
+        raise InputError(*refused.values())
+
+    cells = [(i, w) for i in intervals or SIZES for w in windows or [s for s in SIZES if s >= i] or [i] if w >= i]
+    arms = []
+    for name in (name for name in names if name not in refused):
+        if not STRATEGIES[name].windowed:
+            arms += [Arm.named(name, interval) for interval in intervals or SIZES]
+        elif cells:
+            arms += [Arm(name, *cell) for cell in cells]
+        else:
+            raise InputError("Every window is shorter than every interval; a window must be at least its interval.")
+    if not (asked or intervals or windows or as_published):
+        arms.append(Arm.of(config.update))
+    arms = in_order(arms)
+    if len(arms) > MAX_ARMS:
+        raise InputError(f"The grid has {len(arms):,} arms, over the limit of {MAX_ARMS:,}; ask for fewer sizes.")
+    return arms, [f"{name} is left out: {reason.rstrip('.')}." for name, reason in refused.items()]
+
+
+def in_order(arms: Iterable[Arm]) -> list[Arm]:
+    """Each arm once, by strategy, interval and window."""
+    return sorted(set(arms), key=lambda arm: (list(STRATEGIES).index(arm.strategy), arm))
+
+
+def _listed(values: Iterable[T] | None) -> list[T]:
+    if values is None:
+        return []
+    return list(values) if isinstance(values, Iterable) and not isinstance(values, str) else [cast(T, values)]
+
+
+def _whole(size: Any) -> Any:
+    """A row of a summary table holds numpy's integers, which a config would refuse."""
+    return int(size) if isinstance(size, np.integer) else size
