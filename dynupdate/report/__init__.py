@@ -1,0 +1,1 @@
+"""Tables of aggregates in, one offline HTML file out."""

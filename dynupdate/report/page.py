@@ -1,0 +1,50 @@
+"""Fills a template. Every value is escaped, except a chart from `figures`."""
+
+from functools import cache
+from math import isfinite
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+MISSING = "\N{EN DASH}"
+
+
+def render(template: str, **values: object) -> str:
+    """A page from templates/, which extends base.html and may import parts.html."""
+    return _environment().get_template(template).render(values)
+
+
+def number(value: float | None, digits: int = 3, *, sign: bool = False) -> str:
+    """With a true minus sign, and a dash for what is undefined."""
+    if value is None or not isfinite(value):
+        return MISSING
+    text = f"{value:{'+' if sign else ''}z,.{digits}f}" if abs(value) < 1e9 else f"{value:{'+' if sign else ''}.1e}"
+    return (text if round(value, digits) else text.lstrip("+")).replace("-", "\N{MINUS SIGN}")
+
+
+def signed(value: float | None, digits: int = 3) -> str:
+    return number(value, digits, sign=True)
+
+
+def whole(value: float | None) -> str:
+    return number(value, 0)
+
+
+def percent(share: float | None, digits: int = 1) -> str:
+    return MISSING if share is None or not isfinite(share) else f"{number(100 * share, digits)}%"
+
+
+def p_value(p: float | None) -> str:
+    return "<0.001" if p is not None and p < 0.001 else number(p)
+
+
+@cache
+def _environment() -> Environment:
+    environment = Environment(
+        loader=PackageLoader("dynupdate.report"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters.update(number=number, signed=signed, whole=whole, percent=percent, p_value=p_value)
+    return environment
