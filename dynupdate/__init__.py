@@ -8,6 +8,8 @@ from typing import Any
 os.environ.update(
     DO_NOT_TRACK="1",
     MLFLOW_DISABLE_TELEMETRY="true",
+    MLFLOW_DISABLE_AGENT_HINT="true",
+    MLFLOW_MODEL_CATALOG_URI="",  # else MLflow's server downloads a list of language models
     PREFECT_SERVER_ANALYTICS_ENABLED="false",
     PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY="false",
 )

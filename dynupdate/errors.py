@@ -6,7 +6,7 @@ from pathlib import Path
 
 
 class InputError(Exception):
-    """The config, the data or the request is wrong (exit 2). Each problem names the place, the finding and the remedy."""
+    """The config, the data or the request is wrong (exit 2). Each problem names place, finding and remedy."""
 
     def __init__(self, *problems: str) -> None:
         super().__init__(*problems)
@@ -22,14 +22,17 @@ class UnavailableError(Exception):
     """A store, source or server failed in a way that a retry may cure (exit 1)."""
 
 
-def describe_unexpected(error: BaseException) -> str:
-    """The kind of error and where it arose. Libraries quote data in their messages, so those are shown only on request."""
-    if os.environ.get("DYNUPDATE_DEBUG"):
+def describe_unexpected(error: BaseException, *, private: bool = False) -> str:
+    """The kind of error and where it arose. Libraries quote data in their messages, so those are withheld.
+
+    DYNUPDATE_DEBUG shows them on the terminal, but never in a text that must stay `private` because it is stored.
+    """
+    if os.environ.get("DYNUPDATE_DEBUG") and not private:
         return "".join(traceback.format_exception(error))
     if isinstance(error, OSError) and error.strerror:
         return f"{error.strerror}: {error.filename}" if error.filename else error.strerror
     frames = [f"{Path(frame.filename).name}:{frame.lineno}" for frame in traceback.extract_tb(error.__traceback__)]
     return (
         f"Unexpected {type(error).__name__} at {' > '.join(frames[-6:])}. Its text is withheld, because it could quote "
-        "patient data; set DYNUPDATE_DEBUG=1 to see it."
+        "patient data; to see it, run without Prefect and with DYNUPDATE_DEBUG=1."
     )

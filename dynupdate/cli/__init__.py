@@ -6,7 +6,7 @@ import sys
 
 import typer
 
-from dynupdate.cli import job_commands
+from dynupdate.cli import job_commands, record_commands
 from dynupdate.errors import InputError, UnavailableError, describe_unexpected
 
 app = typer.Typer(
@@ -17,6 +17,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 app.add_typer(job_commands.app)
+app.add_typer(record_commands.app)
 
 
 def main() -> None:

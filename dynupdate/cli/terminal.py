@@ -40,7 +40,11 @@ def table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     drawn = Table(*columns, box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
     for row in cells:
         drawn.add_row(*row)
-    Console(markup=False, highlight=False, emoji=False, width=None if sys.stdout.isatty() else 400).print(drawn)
+    console = Console(markup=False, highlight=False, emoji=False, width=None if sys.stdout.isatty() else 2000)
+    with console.capture() as captured:
+        console.print(drawn)
+    for line in captured.get().splitlines():
+        print(line.rstrip() if line.strip("─-") else line[:120])
 
 
 @contextmanager

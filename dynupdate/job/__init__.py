@@ -1,0 +1,1 @@
+"""The periodic job: pull, evaluate, update, log, promote; and the decisions that people make about it."""

@@ -1,0 +1,18 @@
+"""What needs a person's attention as things stand."""
+
+from dynupdate.data.readiness import Waiting
+from dynupdate.records.history import History
+from dynupdate.records.record import Alert
+
+
+def standing_alerts(history: History, waiting: Waiting | None) -> list[Alert]:
+    alerts = []
+    if history.line and (model := history.line[-1].challenger) is not None:
+        text = (
+            f"Version {history.versions[model]}, from {history.entries[model].period}, is the challenger and waits for "
+            "a person: `dynupdate approve` or `dynupdate reject`, with --by and --reason."
+        )
+        alerts.append(Alert(kind="challenger-waiting", text=text))
+    if waiting and waiting.overdue:
+        alerts.append(Alert(kind="period-overdue", text=waiting.reason))
+    return alerts

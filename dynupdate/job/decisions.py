@@ -1,0 +1,125 @@
+"""A person's decisions. Each takes effect on the day it is made, and the next run builds on it."""
+
+from collections.abc import Callable
+from datetime import date
+from typing import Any, Literal
+
+from dynupdate.config import Config
+from dynupdate.errors import InputError
+from dynupdate.job.drafts import following, record_of
+from dynupdate.job.lookup import entry_row, existing
+from dynupdate.job.plan import check_identity
+from dynupdate.job.publish import publish
+from dynupdate.records.history import History
+from dynupdate.records.record import Alert, Record
+from dynupdate.tracking.ledger import CHAMPION, PUBLISHED_TAG
+from dynupdate.tracking.writer import Writer, writing
+
+Choice = Literal["approve", "reject", "rollback"]
+_LONGEST = {"--by": 200, "--reason": 2000}
+
+
+class StrayChampionError(InputError):
+    """The alias is somewhere that the job cannot build on. Only a rollback mends it."""
+
+
+def decide(
+    config: Config,
+    choice: Choice,
+    by: str,
+    reason: str,
+    version: int | None = None,
+    on_wait: Callable[[], None] = lambda: None,
+) -> dict[str, Any]:
+    """`version` is the challenger that was reviewed, or the version to roll back to."""
+    by, reason = " ".join(by.split()), " ".join(reason.split())
+    for (option, longest), text in zip(_LONGEST.items(), (by, reason), strict=True):
+        if not 0 < len(text) <= longest or not text.isprintable():
+            raise InputError(f"{option} goes on the record: give it 1 to {longest:,} printable characters.")
+    with existing(config) as ledger, writing(ledger, on_wait) as writer:
+        history = ledger.history
+        check_identity(config, history.line)
+        if history.branch is not None:
+            raise InputError("A redo was interrupted. Finish it with `dynupdate backfill`, then decide.")
+        records = []
+        try:
+            records += follow_alias(config, writer)
+        except StrayChampionError:
+            if choice != "rollback":
+                raise
+        head = history.line[-1]
+        # The same words again are a rerun, not a second decision; but two finished rollbacks may well share them.
+        finished = ledger.tags.get(PUBLISHED_TAG) == str(head.number)
+        repeated = (head.kind, head.by, head.reason) == (choice, by, reason)
+        if repeated and choice == "rollback":
+            repeated = history.versions[head.champion] == version if version else not finished
+        if not repeated:
+            model = _rollback_target(writer, version) if choice == "rollback" else _challenger(history, version)
+            records.append(_record(config, writer, choice, model, by, reason))
+        publish(config, writer, records)
+        return entry_row(history.line[-1], history)
+
+
+def follow_alias(config: Config, writer: Writer) -> list[Record]:
+    """Records a champion that someone moved in MLflow as their decision. The aliases must be freshly read."""
+    ledger, history = writer.ledger, writer.ledger.history
+    if not history.line:
+        return []
+    expected, found = history.versions[history.line[-1].champion], ledger.aliases.get(CHAMPION)
+    if found == expected:
+        return []
+    remedy = "Choose the champion with `dynupdate rollback --to VERSION --by NAME --reason TEXT`."
+    if found is None:
+        raise StrayChampionError(f"Someone removed the alias `champion` from version {expected} in MLflow. {remedy}")
+    if (model := history.model_of(found)) is None or not _same_terms(writer, model):
+        raise StrayChampionError(
+            f"Someone moved the alias `champion` to version {found}, which is not built on this baseline. {remedy}"
+        )
+    reason = f"Someone moved the alias `champion` from version {expected} to version {found} in MLflow."
+    return [_record(config, writer, "alias", model, "unknown (in MLflow)", reason)]
+
+
+def _record(config: Config, writer: Writer, kind: str, model: int, by: str, reason: str) -> Record:
+    ledger, line = writer.ledger, writer.ledger.history.line
+    change = {} if kind == "reject" else {"champion": model, "in_force_from": date.today()}
+    if kind != "reject" and not writer.has_version(version := ledger.history.versions[model]):
+        raise InputError(f"Version {version} was deleted from the registry, so it cannot be champion; choose another.")
+    entry = following(ledger.history, line, kind=kind, by=by, reason=reason, challenger=None, **change)
+    alerts = (Alert(kind="champion-moved", text=f"{reason} That is recorded as their decision."),) * (kind == "alias")
+    record = writer.log(
+        record_of(config, entry, ledger.equation(line[-1].champion), ledger.equation(model), alerts=alerts)
+    )
+    writer.promote(record)
+    return record
+
+
+def _challenger(history: History, reviewed: int | None) -> int:
+    model = history.line[-1].challenger
+    if model is None:
+        raise InputError("No challenger is waiting: any earlier candidate was decided or superseded.")
+    if reviewed not in (None, history.versions[model]):
+        raise InputError(
+            f"Version {reviewed} is not the challenger: it was superseded, decided, or never a candidate. "
+            f"Review version {history.versions[model]} instead."
+        )
+    return model
+
+
+def _rollback_target(writer: Writer, version: int | None) -> int:
+    history = writer.ledger.history
+    champion = history.line[-1].champion
+    model = history.entries[champion].parent if version is None else history.model_of(version)
+    if model is None and version is None:
+        raise InputError("The champion is the baseline, so there is no earlier model to go back to.")
+    if model is None or model not in {entry.champion for entry in history.entries}:
+        raise InputError(f"Version {version} has never been champion; `dynupdate history` lists those that were.")
+    if model == champion and writer.ledger.aliases.get(CHAMPION) == version:
+        raise InputError(f"Version {version} is the champion already.")
+    if not _same_terms(writer, model):
+        raise InputError(f"Version {version} has the terms of a baseline that was since redone; choose a later one.")
+    return model
+
+
+def _same_terms(writer: Writer, model: int) -> bool:
+    ledger = writer.ledger
+    return ledger.equation(model).encoding.terms == ledger.equation(ledger.history.line[-1].champion).encoding.terms

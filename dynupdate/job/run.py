@@ -1,0 +1,223 @@
+"""One run of the job: every period that is ready and not yet recorded, in order."""
+
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, field, replace
+from datetime import UTC, date, datetime
+from functools import partial
+from itertools import pairwise
+from typing import Any, TypeVar
+
+import numpy as np
+
+from dynupdate.config import Config
+from dynupdate.errors import InputError, UnavailableError, describe_unexpected
+from dynupdate.job import drafts
+from dynupdate.job.alerts import standing_alerts
+from dynupdate.job.decisions import follow_alias
+from dynupdate.job.lookup import entry_row, reading
+from dynupdate.job.plan import Plan, Request, pull, under_rules
+from dynupdate.job.publish import publish
+from dynupdate.job.stages import Stage, directly
+from dynupdate.model.equation import Equation
+from dynupdate.records.history import History, last_of, serving_from
+from dynupdate.records.record import Alert, Record
+from dynupdate.review.period import evaluate
+from dynupdate.tracking.ledger import FAILURE_TAG, Ledger
+from dynupdate.tracking.location import locate
+from dynupdate.tracking.store import store_errors
+from dynupdate.tracking.writer import Writer, writing
+from dynupdate.updating.state import Memory, State
+from dynupdate.updating.step import Scores, step
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What a run did. It holds no patient data, so a flow may return it."""
+
+    name: str
+    champion: int | None
+    waiting: str
+    recorded: list[dict[str, Any]] = field(default_factory=list)
+    alerts: list[Alert] = field(default_factory=list)
+    problems: tuple[str, ...] = ()  # why it stopped before the last ready period
+
+
+@dataclass(frozen=True)
+class Hooks:
+    stage: Stage = directly
+    progress: Callable[[int, int], None] = lambda done, total: None
+    on_wait: Callable[[], None] = lambda: None
+    on_alert: Callable[[Alert], None] = lambda alert: None
+
+
+def run_job(config: Config, request: Request, hooks: Hooks) -> Outcome:
+    with ExitStack() as stack:
+
+        def connect(create: bool) -> Ledger | None:
+            return stack.enter_context(reading(config, create=create))
+
+        def first_pull() -> tuple[Ledger | None, Plan]:
+            with store_errors(locate(config)):
+                ledger = connect(create=False)
+                return ledger, pull(config, request, ledger)
+
+        ledger, plan = hooks.stage("pull", config.name, first_pull)
+        if plan.baseline is None and not (ledger and ledger.history.entries):
+            return _outcome(config, plan, History(), [], hooks)
+        ledger = ledger or connect(create=True)
+        assert ledger
+        try:
+            return _Run(config, request, hooks, stack.enter_context(writing(ledger, hooks.on_wait)), plan).complete()
+        except InputError:
+            raise  # `status` finds these again by itself, so the store can stay unchanged
+        except Exception as error:
+            _note_failure(ledger, error)
+            raise
+
+
+class _Run:
+    def __init__(self, config: Config, request: Request, hooks: Hooks, writer: Writer, plan: Plan) -> None:
+        self.config, self.request, self.hooks, self.writer, self.plan = config, request, hooks, writer, plan
+        self.ledger = writer.ledger
+        self.records: list[Record] = []
+
+    def complete(self) -> Outcome:
+        config = self.config
+        self._follow_alias()
+        if self.plan.entries_seen != len(self.ledger.history.entries):  # someone wrote while we read the source
+            self.plan = self._stage("pull", config.name, partial(pull, config, self.request, self.ledger))
+        plan = self.plan
+        if plan.redo_from:
+            self._begin_redo(plan.redo_from)
+        if plan.baseline:
+            self._commit(drafts.baseline_record(config, self.ledger.history, plan), plan.baseline.equation)
+        self._amend_contract()
+
+        state = None
+        for done, period in enumerate(plan.periods):
+            self.hooks.progress(done, len(plan.periods))
+            if self._follow_alias() or state is None:
+                self._amend_contract()
+                state = self._restore(period)
+            state = self._process(period, state)
+        self._follow_alias()
+        self._stage("report", config.name, partial(publish, config, self.writer, self.records))
+        self.writer.recover()  # a step that was retried may have left a run behind
+        self.writer.set_tag(FAILURE_TAG, None)
+        return _outcome(config, plan, self.ledger.history, self.records, self.hooks)
+
+    def _process(self, period: int, state: State) -> State:
+        config, plan, label = self.config, self.plan, self.config.calendar.label(period)
+        assert plan.intake
+        cohorts, champion = plan.intake.cohorts, self._champion()
+        evaluation = self._stage("evaluate", label, lambda: evaluate(Scores(state, cohorts.cohort(period))))
+        result = self._stage("update", label, lambda: step(state, cohorts, period, config.update))
+        record, candidate = drafts.period_record(
+            config, self.ledger.history, plan, period, champion, result, evaluation
+        )
+        self._commit(record, candidate, result.state.memory)
+        return result.state
+
+    def _commit(self, record: Record, equation: Equation | None = None, memory: Memory | None = None) -> None:
+        subject = record.entry.period
+        record = self._stage("log", subject, partial(self.writer.log, record, equation, memory))
+        self._stage("promote", subject, partial(self.writer.promote, record))
+        self._keep(record)
+
+    def _keep(self, record: Record) -> None:
+        self.records.append(record)
+        for alert in record.alerts:
+            if alert not in self.plan.alerts:
+                self.hooks.on_alert(alert)
+
+    def _follow_alias(self) -> bool:
+        records = follow_alias(self.config, self.writer)
+        for record in records:
+            self._keep(record)
+        return bool(records)
+
+    def _champion(self) -> Equation:
+        return self.ledger.equation(self.ledger.history.tip[-1].champion)
+
+    def _restore(self, period: int) -> State:
+        """The state in which the last recorded period, and any decisions since, left things."""
+        ledger, line = self.ledger, self.ledger.history.tip
+        baseline, done = last_of(line, "baseline"), last_of(line, "baseline", "period")
+        assert baseline and done
+
+        def coefficients(model: int) -> Any:
+            return np.array(ledger.equation(model).coefficients)
+
+        serving = serving_from(line, self.config.calendar.start(period))
+        since = line[line.index(done) :]
+        # Making the challenger champion agrees with the strategy; any other move overrules it.
+        overruled = any(
+            entry.kind in ("rollback", "alias") and entry.champion != before.challenger
+            for before, entry in pairwise(since)
+        )
+        return State(
+            coefficients(baseline.champion),
+            tuple((day, coefficients(model)) for day, model in serving),
+            ledger.memory(done),
+            overruled,
+        )
+
+    def _begin_redo(self, start: str) -> None:
+        history, through = self.ledger.history, self.config.calendar.label(self.plan.periods.stop - 1)
+        kept = history.before(start)
+        reason = (
+            f"{start} to {through} are recomputed with today's data and policy; their earlier records are superseded."
+        )
+        if undone := [entry for entry in history.line[len(kept) :] if entry.by]:
+            reason += f" So are {len(undone)} decisions that people made on them."
+        before = kept or history.line  # with nothing kept, the new baseline follows at once
+        entry = drafts.following(history, before, kind="redo", period=start, redo_through=through, reason=reason)
+        self._commit(drafts.record_of(self.config, entry))
+
+    def _amend_contract(self) -> None:
+        """Column rules are frozen into the model, so new rules are a new version with the same coefficients."""
+        history, champion = self.ledger.history, self._champion()
+        amended = replace(champion, encoding=under_rules(champion.encoding, self.config))
+        if amended == champion:
+            return
+        pairs = zip(champion.encoding.columns, amended.encoding.columns, strict=True)
+        columns = ", ".join(f"`{new.name}`" for old, new in pairs if old != new)
+        entry = drafts.following(
+            history,
+            history.tip,
+            kind="contract",
+            reason=f"The config's rules for {columns} changed. The coefficients did not.",
+            registers=True,
+            champion=len(history.entries),
+            parent=history.entries[history.tip[-1].champion].parent,
+            in_force_from=max(date.today(), serving_from(history.tip, date.max)[-1][0]),
+        )
+        self._commit(drafts.record_of(self.config, entry, champion, amended), amended)
+
+    def _stage(self, verb: str, subject: str, work: Callable[[], T]) -> T:
+        return self.hooks.stage(verb, subject, store_errors(self.ledger.store.location)(work))
+
+
+def _outcome(config: Config, plan: Plan, history: History, records: list[Record], hooks: Hooks) -> Outcome:
+    standing = [*plan.alerts, *standing_alerts(history, plan.waiting)]
+    for alert in standing:
+        hooks.on_alert(alert)
+    return Outcome(
+        config.name,
+        history.versions[history.line[-1].champion] if history.line else None,
+        plan.waiting.reason,
+        [entry_row(record.entry, history) for record in records],
+        list(dict.fromkeys([*(alert for record in records for alert in record.alerts), *standing])),
+        plan.problems,
+    )
+
+
+def _note_failure(ledger: Ledger, error: Exception) -> None:
+    """For `status`. The store may be what failed, so this may too."""
+    cause = str(error) if isinstance(error, UnavailableError) else describe_unexpected(error, private=True)
+    with suppress(Exception):
+        text = f"The run at {datetime.now(UTC):%Y-%m-%d %H:%M} UTC failed. {cause}"
+        ledger.store.client.set_registered_model_tag(ledger.name, FAILURE_TAG, text[:2000])

@@ -1,0 +1,24 @@
+"""How the job's steps are called when Prefect is not there to call them."""
+
+import time
+from collections.abc import Callable
+from typing import Protocol, TypeVar
+
+from dynupdate.errors import UnavailableError
+
+T = TypeVar("T")
+RETRY_DELAYS = (0.5, 2.0, 5.0)  # seconds
+
+
+class Stage(Protocol):
+    def __call__(self, verb: str, subject: str, work: Callable[[], T]) -> T:
+        """Does `work`, and does it again after an UnavailableError. Every step is safe to repeat."""
+
+
+def directly(verb: str, subject: str, work: Callable[[], T]) -> T:
+    for delay in RETRY_DELAYS:
+        try:
+            return work()
+        except UnavailableError:
+            time.sleep(delay)
+    return work()

@@ -1,0 +1,66 @@
+"""How things stand: champion, challenger, what waits and until when. It changes nothing."""
+
+from datetime import date
+from typing import Any
+
+from dynupdate.config import Config
+from dynupdate.errors import InputError, UnavailableError
+from dynupdate.job.alerts import standing_alerts
+from dynupdate.job.lookup import entry_row, reading
+from dynupdate.job.plan import Plan, Request, pull
+from dynupdate.records.history import History, last_of, serving_from
+from dynupdate.records.record import Alert
+from dynupdate.tracking.location import locate
+
+
+def status(config: Config, as_of: date) -> dict[str, Any]:
+    alerts: list[Alert] = []
+    with reading(config) as ledger:
+        history = ledger.completed() if ledger else History()
+        line, done = history.line, last_of(history.line, "period")
+        champion = history.versions[line[-1].champion] if line else None
+        if ledger and line:
+            alerts += [alert for alert in ledger.record(done or line[0]).alerts if alert.kind != "rows-changed"]
+            alias = ledger.aliases.get("champion")
+            if ledger.unfinished() or history.branch is not None:
+                text = "A run is at work, or was interrupted; if so, the next run completes it."
+                alerts.append(Alert(kind="run-unfinished", text=text))
+            elif alias != champion:
+                place = f"on version {alias}" if alias else "gone"
+                text = f"The record says version {champion}, but someone changed the alias `champion`: it is {place}."
+                alerts.append(Alert(kind="champion-moved", text=text))
+            champion = alias or champion
+        if ledger and (failure := ledger.tags.get("dynupdate.failure")):
+            alerts.append(Alert(kind="run-failed", text=failure))
+        plan: Plan | None = None
+        try:
+            plan = pull(config, Request(as_of), ledger)
+            problems = plan.problems
+        except (InputError, UnavailableError) as error:
+            problems = (str(error),)
+
+    alerts += [Alert(kind="run-failed", text=f"Runs fail until this is mended. {problem}") for problem in problems]
+    ready = [config.calendar.label(period) for period in plan.periods] if plan else []
+    if plan and ready and line:
+        span = ready[0] if len(ready) == 1 else f"{ready[0]} to {ready[-1]}"
+        text = f"{span}: ready since {config.calendar.matures(plan.periods[0])}; `dynupdate run` is due."
+        alerts.append(Alert(kind="period-overdue", text=text))
+    alerts += [*(plan.alerts if plan else []), *standing_alerts(history, plan.waiting if plan else None)]
+    return {
+        "name": config.name,
+        "store": str(locate(config)),
+        "policy": config.update.in_words(),
+        "champion": champion,
+        "challenger": history.version_of(line[-1].challenger) if line else None,
+        "in_force": history.versions[serving_from(line, as_of)[0][1]] if line else None,
+        "last_period": done and entry_row(done, history),
+        "decisions": [entry_row(entry, history) for entry in line if entry.by],
+        "ready": ready,
+        "waiting": plan
+        and {
+            "period": config.calendar.label(plan.waiting.period),
+            "until": plan.waiting.until.isoformat(),
+            "reason": plan.waiting.reason,
+        },
+        "alerts": [alert.model_dump() for alert in dict.fromkeys(alerts)],
+    }

@@ -1,0 +1,1 @@
+"""What the job remembers, as plain documents. Nothing here knows where they are kept."""

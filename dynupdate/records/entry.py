@@ -1,0 +1,45 @@
+"""One decision, in the few words and numbers that the ledger keeps for it."""
+
+from datetime import UTC, date, datetime
+from typing import Any, Literal
+
+from pydantic import Field
+
+from dynupdate.data.extract import Tally
+from dynupdate.documents import Document
+
+# `alias`: someone moved the champion in MLflow. `contract`: the config's column rules changed.
+Kind = Literal["baseline", "period", "contract", "redo", "approve", "reject", "rollback", "alias"]
+BY_A_PERSON = ("approve", "reject", "rollback", "alias")
+RECORD, MEMORY, EQUATION = "record.json", "memory.json", "model/equation.json"  # among a run's artifacts
+
+
+class Entry(Document):
+    """A model is known by the number of the entry that registered it; its version comes from the registry later."""
+
+    number: int
+    kind: Kind
+    at: datetime = Field(default_factory=lambda: datetime.now(UTC).replace(microsecond=0))
+    period: str  # the period decided; for other kinds, the last one before; for a redo, the first to recompute
+    action: str
+    reason: str
+    by: str | None = None
+
+    champion: int  # afterwards
+    challenger: int | None = None
+    in_force_from: date | None = None  # set when the champion changes
+    registers: bool = False  # its run holds a new model
+    parent: int | None = None  # the model that the new one was built from
+    redo_through: str | None = None
+
+    patients: int | None = None
+    events: int | None = None
+    brier: float | None = None  # of the models in force
+    baseline_brier: float | None = None
+    tally: Tally | None = None
+    policy: dict[str, Any] | None = None
+    identity: dict[str, str] | None = None  # the baseline's: what cannot change under this name
+
+    run_id: str = ""
+    overview_run_id: str | None = None  # a baseline or a redo starts a new line of history, with its own trend
+    digests: dict[str, str] = Field(default_factory=dict)  # of the run's documents, by path

@@ -1,0 +1,30 @@
+"""The full account of one decision, stored with its run."""
+
+from dynupdate.data.contract import RowFlow
+from dynupdate.documents import Document, Part
+from dynupdate.records.entry import Entry
+from dynupdate.review.period import Evaluation
+from dynupdate.updating.strategy import LikelihoodRatio
+
+
+class Alert(Part):
+    """Something that a person should look at. Under Prefect, each is an event called `dynupdate.<kind>`."""
+
+    kind: str
+    text: str
+
+
+class Record(Document):
+    entry: Entry
+    rule: str  # the policy, in words
+    settings: dict[str, str]
+    fingerprints: dict[str, str]  # of the config and the software
+    old: dict[str, float] | None = None  # the champion's coefficients before
+    new: dict[str, float] | None = None  # the candidate's, or those that a person chose
+    intervals: dict[str, tuple[float, float]] | None = None
+    tests: tuple[LikelihoodRatio, ...] = ()
+    inestimable: tuple[str, ...] = ()
+    guard: bool = False
+    flow: RowFlow | None = None
+    evaluation: Evaluation | None = None
+    alerts: tuple[Alert, ...] = ()

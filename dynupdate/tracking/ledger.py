@@ -1,0 +1,85 @@
+"""Reads a model's ledger: its entries, and the documents that they point at.
+
+The entries are the parameters of one run. A parameter can be written only once, so history cannot fork or be rewritten.
+"""
+
+from typing import Any
+
+from dynupdate.documents import digest, parse_document
+from dynupdate.errors import InputError
+from dynupdate.model.equation import EQUATION_FORMAT, Equation
+from dynupdate.records.entry import EQUATION, MEMORY, RECORD, Entry
+from dynupdate.records.history import History
+from dynupdate.records.record import Record
+from dynupdate.tracking.store import MISSING, Store, tolerating
+from dynupdate.updating.state import Memory
+
+CHAMPION, CHALLENGER = "champion", "challenger"
+MEMORY_FORMAT = 1
+LEDGER_TAG, LEASE_TAG = "dynupdate.ledger", "dynupdate.lease"
+PUBLISHED_TAG, FAILURE_TAG = "dynupdate.published", "dynupdate.failure"
+
+
+class Ledger:
+    def __init__(self, store: Store, name: str) -> None:
+        self.store, self.name = store, name
+        self.history = History()
+        self.tags: dict[str, str] = {}  # the registered model's
+        self.aliases: dict[str, int] = {}
+        self._equations: dict[int, Equation] = {}
+        self.reload()
+
+    def reload(self) -> None:
+        self.reload_aliases()
+        if not self.tags:
+            return
+        params = self.store.client.get_run(self.tags[LEDGER_TAG]).data.params
+        entries = [Entry.from_text(params[key]) for key in sorted(params) if key.startswith("entry.")]
+        if [entry.number for entry in entries] != list(range(len(entries))):
+            raise InputError(f'The ledger of "{self.name}" has a gap; restore the store from a backup.')
+        versions = {int(key.partition(".")[2]): int(v) for key, v in params.items() if key.startswith("version.")}
+        self.history = History(entries, versions)
+
+    def reload_aliases(self) -> None:
+        with tolerating(MISSING):
+            model = self.store.client.get_registered_model(self.name)
+            if LEDGER_TAG not in model.tags:
+                raise InputError(
+                    f'MLflow has a model "{self.name}" that dynupdate does not manage; choose another `name`.'
+                )
+            self.tags, self.aliases = model.tags, {alias: int(version) for alias, version in model.aliases.items()}
+
+    def completed(self) -> History:
+        """The history without a last entry whose version does not exist yet."""
+        entries, versions = self.history.entries, self.history.versions
+        if entries and entries[-1].registers and entries[-1].number not in versions:
+            return History(entries[:-1], versions)
+        return self.history
+
+    def unfinished(self) -> bool:
+        """Whether the newest entry has yet to be carried out in full. Ending its run is the last step."""
+        entries = self.history.entries
+        return bool(entries) and self.store.client.get_run(entries[-1].run_id).info.status != "FINISHED"
+
+    def record(self, entry: Entry) -> Record:
+        return Record.model_validate(self._document(entry, RECORD, Record.FORMAT) | {"entry": entry})
+
+    def equation(self, model: int) -> Equation:
+        if model not in self._equations:
+            document = self._document(self.history.entries[model], EQUATION, EQUATION_FORMAT)
+            self._equations[model] = Equation.from_json(document)
+        return self._equations[model]
+
+    def memory(self, entry: Entry) -> Memory | None:
+        return Memory.from_json(self._document(entry, MEMORY, MEMORY_FORMAT)) if MEMORY in entry.digests else None
+
+    def _document(self, entry: Entry, path: str, newest_format: int) -> dict[str, Any]:
+        what, text = f"{path} of run {entry.run_id} ({entry.period})", None
+        with tolerating(MISSING):
+            text = self.store.download(entry.run_id, path)
+        if text is None:
+            raise InputError(f"The stored {what} is gone; restore the store, with its artifacts, from a backup.")
+        document = parse_document(text, what, newest_format)
+        if digest(text) != entry.digests[path]:
+            raise InputError(f"The stored {what} was altered after it was written; restore it from a backup.")
+        return document

@@ -1,0 +1,51 @@
+"""Brings the model's overview up to date, once per run of the job: the trend of each metric, and the newest report."""
+
+from collections.abc import Iterable, Mapping
+from datetime import UTC, datetime, time
+
+from mlflow.entities import Metric
+
+from dynupdate.periods import Calendar
+from dynupdate.records.history import last_of
+from dynupdate.records.record import Record
+from dynupdate.tracking import presentation
+from dynupdate.tracking.ledger import PUBLISHED_TAG, Ledger
+from dynupdate.tracking.store import REFUSED, tolerating
+from dynupdate.tracking.writer import Writer
+
+_BATCH = 1000  # MLflow's limit
+
+
+def published_count(ledger: Ledger) -> int:
+    """How many entries of the line the overview has: none if a redo has replaced the line since."""
+    line, published = ledger.history.line, int(ledger.tags.get(PUBLISHED_TAG, -1))
+    redo = last_of(line, "redo")
+    if redo and redo.number > published:
+        return 0
+    return sum(entry.number <= published for entry in line)
+
+
+def publish(
+    writer: Writer, calendar: Calendar, records: Iterable[Record], attachments: Mapping[str, str | bytes]
+) -> None:
+    """`records` are those after `published_count`. Repeating this adds no second point to any series."""
+    line = writer.ledger.history.line
+    *earlier, overview = [entry.overview_run_id for entry in line if entry.overview_run_id]
+    baseline = last_of(line, "baseline") or line[0]
+    points = []
+    for record in records:
+        if record.entry.kind == "period":
+            period = calendar.parse(record.entry.period)
+            ended = max(0, int(datetime.combine(calendar.end(period), time(12), UTC).timestamp() * 1000))
+            metrics = presentation.run_metrics(record).items()
+            step = period - calendar.parse(baseline.period)
+            points += [Metric(key, value, ended, step) for key, value in metrics if not key.startswith("closed_test")]
+    writer.confirm_lock()
+    with tolerating(REFUSED):  # someone deleted the overview
+        for start in range(0, len(points), _BATCH):
+            writer.client.log_batch(overview, points[start : start + _BATCH], synchronous=True)
+    if earlier and not published_count(writer.ledger):
+        for run_id in earlier:
+            writer.mark_run_superseded(run_id, presentation.OVERVIEW)
+    writer.store.upload(writer.client.get_run(line[-1].run_id), attachments)
+    writer.set_tag(PUBLISHED_TAG, str(line[-1].number))
