@@ -1,17 +1,34 @@
-"""Reads a source into rows by period, with a tally of every period."""
+"""Reads a source into rows by period, with a tally of every period.
 
-import hashlib
-from collections.abc import Collection, Sequence
+Of every row, only the id, the dates, the outcome and a hash are held; predictors only for the periods that are kept.
+"""
+
+from collections.abc import Collection, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date
+from itertools import pairwise
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+from numpy.typing import NDArray
 
+from dynupdate.data import fingerprint
+from dynupdate.data.cells import Cells, Gatherer, doubts_about_decimals, joined
+from dynupdate.data.dates import Dates, orders_of
+from dynupdate.data.findings import Findings
+from dynupdate.data.follow_up import ENOUGH_ROWS, last_supported, newest_arrival
+from dynupdate.data.ids import blank_ids, joined_ids, read_ids, superseded
+from dynupdate.data.outcomes import Outcomes, read_outcomes
 from dynupdate.data.settings import DataSettings
+from dynupdate.data.sources import Batch, open_source, read_batches
+from dynupdate.data.sources.table import Table, frame_table
 from dynupdate.errors import InputError
-from dynupdate.periods import Calendar
+from dynupdate.model.columns import key_of
+from dynupdate.periods import Calendar, Days
 
 # The checked id, date and outcome. No column of a user's can have these names.
 ID, DAY, OUTCOME = " id", " day", " outcome"
@@ -41,28 +58,133 @@ class Wanted:
 class Extract:
     rows: dict[int, pd.DataFrame]  # by period: ID, DAY, OUTCOME (NaN if unknown) and the wanted columns
     tallies: dict[int, Tally]  # of every period that was read, kept or not
-    newest: date  # arrival
-    followed: date  # the newest date of any kind
+    newest: date  # arrival, lone rows far beyond the rest aside
+    followed: date  # the newest date of any kind, lone and future ones aside
+    notes: tuple[str, ...] = ()  # oddities that stop nothing
+    whole: bool = True  # false where the oldest periods were not read
 
 
 def read_extract(
     data: DataSettings, folder: Path, calendar: Calendar, wanted: Wanted, frame: pd.DataFrame | None = None
 ) -> Extract:
-    if frame is None:
-        path = folder / data.source
-        frame = pd.read_parquet(path) if path.suffix == ".parquet" else pd.read_csv(path, float_precision="round_trip")
-    names = list(dict.fromkeys([*wanted.predictors, *wanted.groups]))
-    if absent := [name for name in [data.id, data.date, data.outcome, *names] if name not in frame]:
-        raise InputError(f"The source has no column `{absent[0]}`.")
-    table = frame[names].assign(
-        **{ID: frame[data.id], DAY: pd.to_datetime(frame[data.date]), OUTCOME: frame[data.outcome].astype(float)}
-    )
-    rows, tallies = {}, {}
-    for key, part in table.groupby(calendar.periods_of(table[DAY].to_numpy())):
-        hashes = pd.util.hash_pandas_object(part[[DAY, OUTCOME, *wanted.predictors]], index=False)
-        digest = hashlib.sha256(np.sort(hashes.to_numpy()).tobytes()).hexdigest()[:16]
-        period = int(str(key))
-        tallies[period] = Tally(len(part), int(part[OUTCOME].sum()), int(part[OUTCOME].isna().sum()), digest)
-        if wanted.since is None or period >= wanted.since:
-            rows[period] = part
-    return Extract(rows, tallies, table[DAY].max().date(), table[DAY].max().date())
+    if frame is not None:
+        if not isinstance(frame, pd.DataFrame):
+            raise InputError(f"`data` must be a pandas DataFrame, not a {type(frame).__name__}.")
+        indexed = key_of(data.id) not in map(key_of, frame.columns) and key_of(frame.index.name) == key_of(data.id)
+        table = frame_table(frame.reset_index() if indexed else frame, "The DataFrame")
+        return _Reading(data, calendar, wanted).extract([table])
+    # An old row matters even so if it can win over a newer one, or can hold the latest date of follow-up.
+    old_rows_matter = data.duplicates != "refuse" or ("outcome" not in data.roles and not data.followed_until)
+    if wanted.since is not None and not data.check_history and not old_rows_matter:
+        reading = _Reading(data, calendar, wanted, skip_before=calendar.start(wanted.since))
+        with suppress(InputError):  # only a whole reading can give row numbers, or settle the order of day and month
+            extract = reading.extract(open_source(data, folder, reading.names, reading.skip_before))
+            if sum(tally.rows for tally in extract.tallies.values()) >= ENOUGH_ROWS:
+                return extract
+    reading = _Reading(data, calendar, wanted)
+    return reading.extract(open_source(data, folder, reading.names))
+
+
+class _Reading:
+    """One pass over a source."""
+
+    def __init__(self, data: DataSettings, calendar: Calendar, wanted: Wanted, skip_before: date | None = None) -> None:
+        self.data, self.calendar, self.wanted, self.skip_before = data, calendar, wanted, skip_before
+        self.findings = Findings()
+        self.dates = {
+            name: Dates(name, data.date_format, data.missing_in(name))
+            for role, name in data.roles.items()
+            if role in ("date", "event_date", "last_contact")
+        }
+        self.outcome: dict[str, tuple[Gatherer, list[Cells]]] = {
+            name: (Gatherer(name, data.decimal, text=role != "days"), [])
+            for role, name in data.roles.items()
+            if role in ("outcome", "status", "days")
+        }
+        self.columns: dict[str, tuple[Gatherer, list[Cells]]] = {
+            name: (Gatherer(name, data.decimal, text=name in wanted.labels or name not in wanted.predictors), [])
+            for name in [*sorted(wanted.predictors, key=key_of), *wanted.groups]
+        }
+        self.names = [*data.roles.values(), *self.columns]
+        self.ids: list[pa.Array] = []
+        self.hashes: list[fingerprint.Hashes] = []
+        self.held: list[NDArray[np.bool_]] = []
+
+    def extract(self, tables: Iterable[Table]) -> Extract:
+        data, findings = self.data, self.findings
+        since = self.skip_before and (data.date, self.skip_before)
+        for batch in read_batches(tables, self.names, findings.problems, since):
+            self._take(batch)
+        if not self.ids:
+            findings.stop_if_any()
+            raise InputError("The extract has a header but no rows; export it again.")
+        orders = orders_of(self.dates.values())
+        dates = {name: each.days(orders, findings, required=name == data.date) for name, each in self.dates.items()}
+        cells = {name: (gatherer, joined(parts)) for name, (gatherer, parts) in self.outcome.items()}
+        outcomes, days = read_outcomes(data, cells, dates, findings), dates[data.date]
+        ids, blank = joined_ids(self.ids), blank_ids(self.ids)
+        self.ids.clear()
+        counted = ~superseded(ids, blank, data, findings) & ~np.isnat(days)
+        findings.problems += doubts_about_decimals(each for each, _ in [*self.columns.values(), *self.outcome.values()])
+        if not counted.any():
+            findings.stop_if_any()
+        newest, followed, notes = self._reach(days, counted, outcomes)
+        findings.stop_if_any()
+        if self.skip_before:
+            counted &= days >= np.datetime64(self.skip_before)
+        rows, tallies = self._by_period(ids, days, outcomes.y, np.flatnonzero(counted))
+        return Extract(rows, tallies, newest, followed, notes, whole=self.skip_before is None)
+
+    def _take(self, batch: Batch) -> None:
+        self.findings.saw(batch.table, batch.rows)
+        self.ids.append(read_ids(batch.columns[self.data.id]))
+        latest = {name: dates.read(batch.columns[name]) for name, dates in self.dates.items()}[self.data.date]
+        held = np.ones(len(latest), bool)
+        if self.wanted.since is not None:
+            held = latest.astype("datetime64[D]") >= np.datetime64(self.calendar.start(self.wanted.since))
+        for name, (gatherer, parts) in self.outcome.items():
+            parts.append(gatherer.read(batch.columns[name]))
+        hashes = np.zeros(len(held), np.uint64)
+        for name, (gatherer, parts) in self.columns.items():
+            cells = gatherer.read(batch.columns[name])
+            parts.append(cells[held])  # a copy, so that Arrow can use its memory again
+            if name in self.wanted.predictors:
+                hashes = fingerprint.mixed(hashes, gatherer.hashes(cells))
+        self.hashes.append(hashes)
+        self.held.append(held)
+
+    def _reach(self, days: Days, counted: NDArray[np.bool_], outcomes: Outcomes) -> tuple[date, date, tuple[str, ...]]:
+        arrivals, today, name = days[counted], np.datetime64(date.today()), self.data.date
+        supported = last_supported(arrivals)
+        newest = newest_arrival(arrivals, supported, self.calendar)
+        self.findings.add(counted & (days > max(newest, today)), f"`{name}` is in the future; correct it.")
+        pasts = [each[each <= today] for each in (arrivals, outcomes.last_known) if each is not None]
+        followed = max((last_supported(past) for past in pasts if len(past)), default=today)
+        note = f"`{name}` lies far beyond the other rows, so it does not count as follow-up; is its year mistyped?"
+        lone = counted & (days > supported)
+        return newest.item(), followed.item(), (f"{self.findings.place(lone)}: {note}",) if lone.any() else ()
+
+    def _by_period(
+        self, ids: pa.Array, days: Days, y: NDArray[np.float64], order: NDArray[np.intp]
+    ) -> tuple[dict[int, pd.DataFrame], dict[int, Tally]]:
+        periods = self.calendar.periods_of(days[order]).astype(np.int16)
+        order, hashes = order[np.argsort(periods, kind="stable")], np.concatenate(self.hashes)
+        distinct, counts = np.unique(periods, return_counts=True)
+        spans = pairwise([0, *np.cumsum(counts)])
+        members = {int(period): order[start:end] for period, (start, end) in zip(distinct, spans, strict=True)}
+        tallies, columns = {}, dict[int, dict[str, Any]]()
+        for period, rows in members.items():
+            arrived, outcome = days[rows], y[rows]
+            dated = fingerprint.mixed(hashes[rows], arrived.view(np.uint64))
+            digest = fingerprint.of_period(fingerprint.mixed(dated, fingerprint.of_numbers(outcome)))
+            tallies[period] = Tally(len(rows), int((outcome == 1).sum()), int(np.isnan(outcome).sum()), digest)
+            if self.wanted.since is None or period >= self.wanted.since:
+                columns[period] = {ID: ids.take(rows).to_pandas(), DAY: arrived.astype("M8[s]"), OUTCOME: outcome}
+        held_at = np.cumsum(np.concatenate(self.held), dtype=np.int32) - 1
+        for name, (gatherer, parts) in self.columns.items():
+            cells = joined(parts)
+            parts.clear()
+            pieces = gatherer.columns(cells[held_at[members[period]]] for period in columns)
+            for table, piece in zip(columns.values(), pieces, strict=True):
+                table[name] = piece
+        return {period: pd.DataFrame(table, copy=False) for period, table in columns.items()}, tallies

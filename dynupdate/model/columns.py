@@ -1,5 +1,7 @@
 """The contract for one predictor column: how its cells are read, and which of them cannot be scored."""
 
+import re
+import unicodedata
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -8,8 +10,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-# What people and programs write for a missing number. In a category these are labels like any other.
-NO_NUMBER = frozenset({"", ".", "-", "?", "na", "n/a", "#n/a", "nan", "<na>", "null", "none"})
+# What people and programs write for a missing number. In a category, all but the first two are labels.
+NO_NUMBER = frozenset({"", ".", "-", "?", "na", "n/a", "#n/a", "nan", "<na>", "null", "none", "\\n"})
+NUMBER = r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?"
 _NAMED_LEVELS = 5  # unseen levels named per column; a column of free text must not be copied out
 
 
@@ -17,19 +20,19 @@ def label_of(cell: object) -> str:
     """A cell as text. Whole numbers lose the ".0" that a column with gaps gives them."""
     if isinstance(cell, float | np.floating) and float(cell).is_integer():
         return str(int(cell))
-    return " ".join(str(cell).split())
+    return " ".join(str(cell).replace("\0", " ").split())
 
 
 def key_of(cell: object) -> str:
-    """Labels and column names match regardless of case and padding."""
-    return label_of(cell).casefold()
+    """Labels and column names match regardless of case, padding and how accents are encoded."""
+    return unicodedata.normalize("NFKC", label_of(cell)).casefold()
 
 
 def number_of(keys: Sequence[str]) -> NDArray[np.float64]:
     """Each text as a number, or NaN."""
-    texts = pd.Series(keys, dtype="str").replace({"true": "1", "false": "0"})
-    readable = texts.str.fullmatch(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)(e[+-]?[0-9]+)?")
-    return texts.where(readable).astype("float64").to_numpy()
+    texts = ({"true": "1", "false": "0"}.get(key) or key.replace("\N{MINUS SIGN}", "-") for key in keys)
+    readable = re.compile(NUMBER).fullmatch
+    return np.array([float(text) if readable(text) else np.nan for text in texts], dtype=np.float64)
 
 
 def find_column(name: str, headers: Iterable[Hashable]) -> Hashable | None:
@@ -69,25 +72,38 @@ class Rules:
     def labels(self, cells: "pd.Series[Any]") -> tuple[NDArray[np.intp], list[str]]:
         """The distinct labels after mapping, with "" for a missing one, and each cell's index among them."""
         codes, distinct = pd.factorize(cells)
-        missing, mapping = set(map(key_of, self.missing)), {key_of(old): new for old, new in self.map}
+        missing, mapping = {".", *map(key_of, self.missing)}, {key_of(old): new for old, new in self.map}
         labels = [label_of(cell) for cell in distinct.tolist()]
         labels = ["" if key_of(label) in missing else mapping.get(key_of(label), label) for label in labels]
         return codes, [*labels, ""]  # pandas codes an empty cell as -1
 
     def numbers(self, cells: "pd.Series[Any]") -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
         """The cells as numbers, with NaN for missing ones, and which of them hold something else."""
-        if cells.dtype.kind in "biuf" and not self.map:
+        unreadable = np.zeros(len(cells), dtype=bool)
+        if cells.dtype.kind in "biuf":
             values = cells.to_numpy(dtype=np.float64, na_value=np.nan)
-            unreadable = np.zeros(len(cells), dtype=bool)
-        else:
-            codes, labels = self.labels(cells)
-            keys = [label.casefold() for label in labels]
-            distinct = number_of(keys)
-            values = distinct[codes]
-            unreadable = (np.isnan(distinct) & np.array([key not in NO_NUMBER for key in keys]))[codes]
-        if self.missing:
-            values = np.where(np.isin(values, number_of([key_of(code) for code in self.missing])), np.nan, values)
+            return self._recoded(values), unreadable
+        values, worded = np.full(len(cells), np.nan), np.ones(len(cells), dtype=bool)
+        if cells.dtype == object:  # mostly measurements, too many to treat as labels
+            worded = np.array([type(cell) is not float for cell in cells.tolist()], dtype=bool)
+            values[~worded] = self._recoded(cells.to_numpy()[~worded].astype(np.float64))
+        codes, distinct = pd.factorize(cells[worded])
+        keys = [*map(key_of, distinct.tolist()), ""]
+        # A code is a number or a word, and only a word needs matching as text.
+        words = {key_of(old): key_of(new) for old, new in self.map} | dict.fromkeys(map(key_of, self.missing), "")
+        plain, mapped = number_of(keys), [words.get(key, key) for key in keys]
+        numbers = np.where(np.isnan(plain), number_of(mapped), self._recoded(plain))
+        values[worded] = numbers[codes]
+        unreadable[worded] = (np.isnan(plain) & np.isnan(numbers) & [key not in NO_NUMBER for key in mapped])[codes]
         return values, unreadable
+
+    def _recoded(self, values: NDArray[np.float64]) -> NDArray[np.float64]:
+        recoded = values
+        for old, new in [*self.map, *((code, "") for code in self.missing)]:
+            code, number = number_of([key_of(old), key_of(new)])
+            if not np.isnan(code):  # the tolerance finds 99.9 in a column of single precision
+                recoded = np.where(np.abs(values - code) <= 6e-8 * abs(code) * (code % 1 != 0), number, recoded)
+        return recoded
 
 
 @dataclass(frozen=True)

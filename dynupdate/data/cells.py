@@ -1,0 +1,183 @@
+"""Gathers a column, batch by batch, as numbers or as labels.
+
+Which it is can be told only at the end: "01" is a label among "A" and "B", and a number among "2" and "3". So text is
+kept as written, unless a batch has more different values than any category.
+"""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from dynupdate.data import fingerprint
+from dynupdate.errors import InputError
+from dynupdate.model.columns import NO_NUMBER, NUMBER, key_of, label_of, number_of
+from dynupdate.model.learn_columns import MAX_LEVELS
+from dynupdate.stats.logistic import Floats
+
+MAX_LABELS = 20_000  # in one column, before any `map`
+_PROBE = 1000
+_COMMA = r"^[+-]?([1-9][0-9]{0,2}(\.[0-9]{3})+|[0-9]*),[0-9]+([eE][+-]?[0-9]+)?$"
+_GROUPED = r"^[+-]?[1-9][0-9]{0,2}(G[0-9]{3})+(D[0-9]*)?$"
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Cells:
+    """A cell is the label that its code points to or, where the code is -1 or there are none, its number."""
+
+    codes: NDArray[np.int32] | None
+    numbers: Floats | None
+
+    def __getitem__(self, rows: Any) -> "Cells":
+        return Cells(
+            None if self.codes is None else self.codes[rows], None if self.numbers is None else self.numbers[rows]
+        )
+
+    def __len__(self) -> int:
+        return len(self.codes if self.codes is not None else self.numbers if self.numbers is not None else ())
+
+
+class Gatherer:
+    def __init__(self, name: str, decimal: str | None, *, text: bool = False) -> None:
+        self.name, self.decimal, self.text = name, decimal, text
+        self.codes: dict[str, int] = {}
+        self.values: Floats = np.empty(0)  # of each label, NaN if it is no number
+        self._hashes = np.empty(0, np.uint64)
+        self._measured = False
+        self._dtype: pd.CategoricalDtype | None = None
+        # What the column shows of its decimal mark: "comma", "1,234" or "1.234".
+        self.marks: set[str] = set()
+
+    def read(self, cells: pa.Array) -> Cells:
+        if pa.types.is_temporal(cells.type) or (self.text and not pa.types.is_floating(cells.type)):
+            cells = cells.cast(pa.string())
+        if cells.type != pa.string() and not self.text:
+            self._measured = True
+            return Cells(None, np.asarray(cells.cast(pa.float64(), safe=False)))
+        if self.text or len(cells[:_PROBE].unique()) <= MAX_LEVELS:
+            encoded = cells.dictionary_encode(null_encoding="encode")
+            if self.text or len(encoded.dictionary) <= _PROBE:
+                return Cells(self._coded(encoded), None)
+        numbers = self._numbers(cells)
+        if not (worded := np.isnan(numbers)).any():
+            self._measured = True
+            return Cells(None, numbers)
+        if len(cells.filter(~worded)[: 50 * _PROBE].unique()) <= MAX_LEVELS:
+            return Cells(self._coded(cells.dictionary_encode(null_encoding="encode")), None)
+        self._measured, codes = True, np.full(len(cells), -1, np.int32)
+        codes[worded] = self._coded(cells.filter(worded).dictionary_encode(null_encoding="encode"))
+        return Cells(codes, numbers)
+
+    def _coded(self, encoded: pa.DictionaryArray) -> NDArray[np.int32]:
+        if len(encoded.dictionary) > MAX_LABELS:
+            raise self._too_many()
+        labels = ["" if cell is None or cell != cell else label_of(cell) for cell in encoded.dictionary.to_pylist()]
+        if new := [label for label in dict.fromkeys(labels) if label not in self.codes]:
+            keys = [key_of(label) for label in new]
+            values = self._numbers(pa.array(keys, pa.string()))
+            values = np.where(np.isnan(values), number_of(keys), values)
+            self.codes |= {label: len(self.codes) + i for i, label in enumerate(new)}
+            self.values = np.append(self.values, values)
+            self._hashes, self._dtype = np.append(self._hashes, fingerprint.of_labels(keys, values)), None
+            if np.isnan(self.values).sum() > MAX_LABELS:
+                raise self._too_many()
+        return np.array([self.codes[label] for label in labels], np.int32)[np.asarray(encoded.indices)]
+
+    def _too_many(self) -> InputError:
+        return InputError(
+            f"`{self.name}` has over {MAX_LABELS:,} different labels, which is the limit, and a category takes at most "
+            f"{MAX_LEVELS}. Take it out of the config if it is an id or free text."
+        )
+
+    def _numbers(self, texts: pa.Array) -> Floats:
+        def matching(pattern: str, cells: pa.Array) -> pa.Array:
+            return pc.match_substring_regex(cells, pattern).fill_null(False)
+
+        def all_grouped(mark: str, cells: pa.Array) -> bool:
+            marked = cells.filter(pc.match_substring(cells, mark))
+            return bool(pc.all(matching(rf"^\s*[+-]?[1-9][0-9]{{0,2}}[{mark}][0-9]{{3}}\s*$", marked)).as_py())
+
+        if all_grouped(".", texts[:_PROBE]):
+            self.marks.add("1.234")
+        if self.decimal != ",":
+            # Arrow also reads "inf" and "nan", which are words here.
+            try:
+                if np.isfinite(quick := np.asarray(texts.cast(pa.float64()))).all():
+                    return quick
+            except pa.ArrowInvalid:
+                pass
+        texts, decimal = pc.utf8_trim_whitespace(texts), self.decimal
+        if pc.any(pc.match_substring(texts, ",")).as_py() and len(commas := texts.filter(matching(_COMMA, texts))):
+            self.marks.add("1,234" if all_grouped(",", commas) else "comma")
+            if decimal is None:
+                texts = pc.if_else(matching(_COMMA, texts), _without(texts, ".", ","), texts)
+        if decimal:
+            group = "." if decimal == "," else ","
+            grouped = matching(_GROUPED.replace("G", f"[{group}]").replace("D", re.escape(decimal)), texts)
+            texts = pc.if_else(grouped, _without(texts, group, decimal), pc.replace_substring(texts, decimal, "."))
+        return np.asarray(pc.if_else(matching(f"^{NUMBER}$", texts), texts, None).cast(pa.float64()))
+
+    def numbers(self, cells: Cells) -> Floats:
+        return np.asarray(self._each(cells, self.values, cells.numbers))
+
+    def hashes(self, cells: Cells) -> NDArray[np.uint64]:
+        measured = None if cells.numbers is None else fingerprint.of_numbers(cells.numbers)
+        return np.asarray(self._each(cells, self._hashes, measured))
+
+    @staticmethod
+    def _each(cells: Cells, by_code: NDArray[Any], otherwise: NDArray[Any] | None) -> Any:
+        if cells.codes is None or not len(by_code):
+            return otherwise
+        return by_code[cells.codes] if otherwise is None else np.where(cells.codes < 0, otherwise, by_code[cells.codes])
+
+    @property
+    def words(self) -> NDArray[np.bool_]:
+        """Which labels are neither numbers nor ways of writing a missing one."""
+        return np.isnan(self.values) & np.array([key_of(label) not in NO_NUMBER for label in self.codes], bool)
+
+    @property
+    def numeric(self) -> bool:
+        return not self.text and (self._measured or self.words.sum() < np.isfinite(self.values).sum())
+
+    def columns(self, parts: Iterable[Cells]) -> list[Any]:
+        """Each part for a DataFrame: floats, floats with the odd word among them, or categories."""
+        labels, words = np.array([*self.codes, ""], dtype=object), np.append(self.words, False)
+        if not self.numeric:
+            dtype = pd.CategoricalDtype(pd.Index(labels[labels != ""], dtype="str"))
+            codes = np.where(labels == "", -1, np.cumsum(labels != "") - 1)
+            return [pd.Categorical.from_codes(codes[part.codes], dtype=dtype) for part in parts]
+        columns: list[Any] = []
+        for part in parts:
+            numbers = self.numbers(part)
+            worded = part.codes is not None and words[part.codes].any()
+            columns.append(np.where(words[part.codes], labels[part.codes], numbers) if worded else numbers)
+        return columns
+
+
+def _without(texts: pa.Array, group: str, decimal: str) -> pa.Array:
+    return pc.replace_substring(pc.replace_substring(texts, group, ""), decimal, ".")
+
+
+def joined(parts: list[Cells]) -> Cells:
+    codes = [np.full(len(part), -1, np.int32) if part.codes is None else part.codes for part in parts]
+    coded, measured = any(p.codes is not None for p in parts), any(p.numbers is not None for p in parts)
+    numbers = (np.full(len(part), np.nan) if part.numbers is None else part.numbers for part in parts)
+    return Cells(np.concatenate(codes) if coded else None, np.concatenate(list(numbers)) if measured else None)
+
+
+def doubts_about_decimals(gatherers: Iterable[Gatherer]) -> list[str]:
+    """1,234 is a thousand times 1,234, and which is meant may not be guessed."""
+    numeric = [each for each in gatherers if each.decimal is None and each.marks and each.numeric]
+    commas = any("comma" in each.marks for each in numeric)
+    return [
+        f"`{each.name}` has numbers written like {mark}, where the mark could set off decimals or thousands; set "
+        '`decimal = ","` or `decimal = "."` in [data].'
+        for each in numeric
+        if (mark := "1.234" if commas else "1,234") in each.marks
+    ]

@@ -1,0 +1,46 @@
+"""A period's fingerprint: the sum of its rows' hashes, so that their order does not matter.
+
+Fingerprints are stored for years and compared with today's. Nothing here may change, or rest on a library's own hash.
+"""
+
+from collections.abc import Sequence
+from hashlib import blake2b
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dynupdate.model.columns import NO_NUMBER
+from dynupdate.stats.logistic import Floats
+
+Hashes = NDArray[np.uint64]
+_MISSING = 1 << 32
+
+
+def of_numbers(numbers: Floats) -> Hashes:
+    """At single precision, which is all that some formats keep."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        bits = (numbers.astype(np.float32) + np.float32(0)).view(np.uint32).astype(np.uint64)  # -0 + 0 is 0
+    bits[~np.isfinite(numbers)] = _MISSING
+    return bits
+
+
+def of_labels(keys: Sequence[str], numbers: Floats) -> Hashes:
+    """A label that reads as a number hashes as that number, since another format would store it as one."""
+    hashes = of_numbers(numbers)
+    for position in np.flatnonzero(np.isnan(numbers)):
+        if (key := keys[position]) not in NO_NUMBER and key.lstrip("+-") != "inf":
+            hashes[position] = int.from_bytes(blake2b(key.encode(), digest_size=8).digest(), "little")
+    return hashes
+
+
+def mixed(state: Hashes, cells: Hashes) -> Hashes:
+    """Each row's hash after one more cell: a round of SplitMix64 (Steele, Lea and Flood 2014)."""
+    state = (state ^ cells) + np.uint64(0x9E3779B97F4A7C15)
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+        state ^= state >> np.uint64(shift)
+        state *= np.uint64(factor)
+    return state ^ (state >> np.uint64(31))
+
+
+def of_period(rows: Hashes) -> str:
+    return f"{int(rows.sum(dtype=np.uint64)):016x}"

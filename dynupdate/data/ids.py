@@ -1,0 +1,49 @@
+"""Patient ids. Text stays text, so 007 and 7 are two patients."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from dynupdate.data.findings import Findings
+from dynupdate.data.settings import DataSettings
+from dynupdate.data.sources import is_blank
+
+
+def read_ids(cells: pa.Array) -> pa.Array:
+    if cells.type != pa.string():
+        try:  # Excel, SAS and SPSS hold whole numbers as decimals
+            return pc.if_else(cells.is_null(nan_is_null=True), None, cells).cast(pa.int64())
+        except pa.ArrowException:
+            cells = cells.cast(pa.string())
+    return pc.utf8_trim_whitespace(cells)
+
+
+def joined_ids(parts: Sequence[pa.Array]) -> pa.Array:
+    whole = all(part.type == pa.int64() for part in parts)
+    return pa.concat_arrays([part if whole else part.cast(pa.large_string()) for part in parts])
+
+
+def superseded(ids: pa.Array, blank: NDArray[np.bool_], data: DataSettings, findings: Findings) -> NDArray[np.bool_]:
+    """The rows that lose to another with the same id."""
+    findings.add(blank, f"`{data.id}` is empty; give every patient an id.")
+    if ids.type == pa.int64():
+        codes = np.asarray(ids.fill_null(0))
+    else:
+        codes = np.asarray(ids.dictionary_encode(null_encoding="encode").indices)
+    if np.diff(np.sort(codes)).all():
+        return np.zeros(len(ids), bool)
+    if data.duplicates == "refuse":
+        findings.add(
+            pd.Index(codes).duplicated(keep=False) & ~blank,
+            f"`{data.id}` is a duplicate, shared with another row. Remove the repeats, or say which row wins with "
+            '`duplicates = "last"` or `"first"` in [data].',
+        )
+    return pd.Index(codes).duplicated(keep="first" if data.duplicates == "first" else "last")
+
+
+def blank_ids(parts: Sequence[pa.Array]) -> NDArray[np.bool_]:
+    return np.concatenate([is_blank(part) for part in parts])

@@ -1,0 +1,47 @@
+"""Excel and OpenDocument workbooks."""
+
+import zipfile
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import pyarrow as pa
+
+from dynupdate.data.settings import FileSettings
+from dynupdate.data.sources.table import HEAD_ROWS, Cutoff, Table, array_of, find_header, require
+from dynupdate.errors import InputError
+from dynupdate.model.columns import key_of, label_of
+
+MAX_UNPACKED = 2 << 30
+_FULL_SHEET = {".xls": 65_536, ".xlsx": 1_048_576}
+
+
+def open_workbook(path: Path, settings: FileSettings, names: Sequence[str]) -> Table:
+    calamine = require("python_calamine", "excel")
+    try:
+        if zipfile.is_zipfile(path):
+            with zipfile.ZipFile(path) as archive:
+                if sum(member.file_size for member in archive.infolist()) > MAX_UNPACKED:
+                    raise InputError(f"{path.name} unpacks to over the limit of 2 GB; save it as CSV or Parquet.")
+        with calamine.CalamineWorkbook.from_path(path) as workbook:
+            titles = [title for title in workbook.sheet_names if key_of(settings.sheet or title) == key_of(title)]
+            if not titles:
+                raise InputError(f"{path.name}: `sheet` must be one of {', '.join(workbook.sheet_names)}.")
+            sheets = {title: workbook.get_sheet_by_name(title) for title in titles}
+    except (calamine.CalamineError, zipfile.BadZipFile):
+        raise InputError(f"{path.name} is damaged, cut short or password-protected; save it again.") from None
+    found = {title: find_header(sheet.to_python(False, HEAD_ROWS), names) for title, sheet in sheets.items()}
+    title = max(found, key=lambda title: found[title][0])
+    (matches, words), position = found[title]
+    if (
+        len(rivals := [each for each, (score, _) in found.items() if score[0] == matches > 0 or score == (0, words)])
+        > 1
+    ):
+        raise InputError(f"{path.name}: the sheets {', '.join(rivals)} could each hold the patients; set `sheet`.")
+    rows = sheets[title].to_python(skip_empty_area=False)
+    if len(rows) == _FULL_SHEET.get(path.suffix.lower()):
+        raise InputError(f"{path.name} fills its sheet to the last row, so it was cut short; export CSV or Parquet.")
+
+    def batches(positions: Sequence[int], cutoff: Cutoff | None) -> Iterator[list[pa.Array]]:
+        yield [array_of([None if row[i] == "" else row[i] for row in rows[position + 1 :]]) for i in positions]
+
+    return Table(path.name, [label_of(cell) for cell in rows[position]] if rows else [], batches, position + 2)

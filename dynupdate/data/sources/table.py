@@ -1,0 +1,75 @@
+"""What every kind of source gives: its headers, and chosen columns in batches."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from datetime import date
+from importlib import import_module
+from types import ModuleType, NoneType
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+
+from dynupdate.errors import InputError
+from dynupdate.model.columns import key_of, label_of
+
+BATCH_ROWS = 250_000
+HEAD_ROWS = 60  # the header is looked for among these
+MAX_ROWS = 50_000_000
+
+
+@dataclass(frozen=True)
+class Cutoff:
+    """Rows dated before `day` are not needed. A source that cannot skip them gives them anyway."""
+
+    column: int
+    day: date
+
+
+@dataclass(frozen=True)
+class Table:
+    name: str  # safe to show
+    headers: Sequence[str]
+    batches: Callable[[Sequence[int], Cutoff | None], Iterator[list[pa.Array]]]  # of the columns at these positions
+    first_row: int = 1  # the number under which its user sees the first patient
+
+
+def check_size(rows: int, name: str) -> None:
+    if rows > MAX_ROWS:
+        raise InputError(f"{name} takes the extract past the limit of {MAX_ROWS:,} rows; leave out its oldest years.")
+
+
+def require(module: str, extra: str) -> ModuleType:
+    try:
+        return import_module(module)
+    except ImportError:
+        raise InputError(f"This source needs {module}; install it with: pip install 'dynupdate[{extra}]'") from None
+
+
+def find_header(rows: Sequence[Sequence[object]], names: Sequence[str]) -> tuple[tuple[int, int], int]:
+    """A score for the likeliest header below any title rows, and its position: most of `names`, then most words."""
+    wanted = set(map(key_of, names))
+    keys = [{key_of(cell) for cell in row if isinstance(cell, str)} for row in rows]
+    scores = [(len(row & wanted), sum(key[:1].isalpha() for key in row)) for row in keys]
+    return (max(scores), scores.index(max(scores))) if scores else ((0, 0), 0)
+
+
+def array_of(cells: Sequence[Any]) -> pa.Array:
+    """Python values as one column. Mixed kinds become text, and so do times, each of which keeps its own offset."""
+    kinds = set(map(type, cells)) - {NoneType}
+    if kinds in ({str}, {float}, {date}, {bool}) or (kinds == {int} and all(abs(c or 0) < 2**63 for c in cells)):
+        return pa.array(cells, from_pandas=True)
+    return pa.array([None if pd.isna(cell) is True else label_of(cell) for cell in cells], pa.string())
+
+
+def frame_table(frame: pd.DataFrame, name: str) -> Table:
+    def column(cells: "pd.Series[Any]") -> pa.Array:
+        if cells.dtype == object or (cells.dtype == "category" and cells.cat.categories.dtype == object):
+            return array_of(cells.tolist())
+        return pa.array(cells, from_pandas=True)
+
+    def batches(positions: Sequence[int], cutoff: Cutoff | None) -> Iterator[list[pa.Array]]:
+        for start in range(0, len(frame), BATCH_ROWS):
+            yield [column(frame.iloc[start : start + BATCH_ROWS, position]) for position in positions]
+
+    return Table(name, [str(header) for header in frame.columns], batches)
