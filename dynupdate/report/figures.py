@@ -76,7 +76,7 @@ def to_svg(figure: Figure, description: str) -> Markup:
 
 
 def period_axis(axes: Axes, labels: Sequence[str], most: int = 8) -> None:
-    """Labels an x axis on which the periods stand at 0, 1, 2..., with at most `most` ticks, whole years apart if it can."""
+    """Labels an x axis on which the periods stand at 0, 1, 2..., with up to `most` ticks in step with the years."""
     step = ceil(len(labels) / most) or 1
     per_year = 4 if any("Q" in label for label in labels) else 12 if any("-" in label for label in labels) else 1
     step = next((size for size in range(step, per_year) if per_year % size == 0), ceil(step / per_year) * per_year)

@@ -3,11 +3,14 @@
 from math import erfc, nan, sqrt
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.special import stdtrit
 
 from dynupdate.stats.logistic import Floats
 
 FEWEST_PERIODS = 3  # for an interval
+_DRAWS = 2000
+_NOTHING = 1e-12  # a difference in loss that only rounding made
 
 
 def wilcoxon(differences: Floats) -> float:
@@ -41,27 +44,53 @@ def paired_difference(differences: Floats, patients: Floats, level: float = 0.95
     training data too, so the variance allows for their correlation (Newey and West 1987) wherever that widens it.
     With under FEWEST_PERIODS periods that have patients, the half-width is NaN.
     """
-    differences, weights = differences[..., patients > 0], patients[patients > 0] / patients.sum()
-    mean, periods = (differences * weights).sum(axis=-1), len(weights)
-    if periods < FEWEST_PERIODS:
+    mean, residuals = _pooled(differences, patients)
+    if residuals.shape[-1] < FEWEST_PERIODS:
         return mean, np.full_like(mean, nan)
+    return mean, stdtrit(_df(patients), (1 + level) / 2) * _standard_error(residuals)
+
+
+def not_beaten(losses: Floats, patients: Floats, level: float = 0.95) -> NDArray[np.bool_]:
+    """Which rows of per-period losses no other row beats, allowing for the number of rivals (after Gupta 1965).
+
+    A row is beaten if its largest t against a rival is beyond what chance gives among rivals so correlated. The row
+    that is truly best therefore stays in with a chance of about `level` or more, however many rows there are.
+    """
+    means, residuals = _pooled(losses, patients)
+    kept = np.ones(len(losses), dtype=bool)
+    if residuals.shape[-1] < FEWEST_PERIODS:
+        return kept
+    rng, df = np.random.default_rng(0), _df(patients)
+    by_chance = residuals @ rng.standard_normal((residuals.shape[-1], _DRAWS)) / np.sqrt(rng.chisquare(df, _DRAWS) / df)
+    for row, mean in enumerate(means):
+        gaps = residuals[row] - residuals
+        lengths = np.linalg.norm(gaps, axis=1, keepdims=True) + _NOTHING
+        critical = np.quantile(((by_chance[row] - by_chance) / lengths).max(axis=0), level)
+        kept[row] = not (mean - means > critical * _standard_error(gaps) + _NOTHING).any()
+    return kept
+
+
+def _pooled(values: Floats, patients: Floats) -> tuple[Floats, Floats]:
+    """The mean over patients, and each period's part in its error."""
+    values, weights = values[..., patients > 0], patients[patients > 0] / patients.sum()
+    mean = (values * weights).sum(axis=-1)
     # The divisor makes up for a large period's pull on the mean (Bell and McCaffrey 2002).
-    residuals = (differences - mean[..., None]) * weights / np.sqrt(1 - weights)
-    independent = (residuals**2).sum(axis=-1)
-    reach = int(np.cbrt(periods)) + 1
+    return mean, (values - mean[..., None]) * weights / np.sqrt(1 - weights + _NOTHING)
+
+
+def _standard_error(residuals: Floats) -> Floats:
+    reach = _reach(residuals.shape[-1])
     shared = sum(
         2 * (1 - lag / reach) * (residuals[..., lag:] * residuals[..., :-lag]).sum(axis=-1) for lag in range(1, reach)
     )
-    effective = 1 / float(weights @ weights)  # periods, had they been of one size
-    df = max(min(effective - 1, 1.5 * effective / reach), 1)
-    return mean, stdtrit(df, (1 + level) / 2) * np.sqrt(independent + np.maximum(shared, 0))
+    return np.asarray(np.sqrt((residuals**2).sum(axis=-1) + np.maximum(shared, 0)))
 
 
-def not_beaten(losses: Floats, patients: Floats, level: float = 0.95) -> np.ndarray:
-    """Which rows of per-period losses no other row beats, allowing for the number of rivals (after Gupta 1965).
+def _df(patients: Floats) -> float:
+    periods = float(patients.sum() ** 2 / (patients @ patients))  # had they been of one size
+    return max(min(periods - 1, 1.5 * periods / _reach(int(np.count_nonzero(patients)))), 1)
 
-    The row that is truly best stays in with a chance of about `level` or more, however many rows there are.
-    """
-    each = 1 - 2 * (1 - level) / max(len(losses) - 1, 1)  # one-sided, with Bonferroni's correction
-    gaps = (paired_difference(row - losses, patients, each) for row in losses)
-    return np.array([not (mean - margin > 1e-12).any() for mean, margin in gaps])
+
+def _reach(periods: int) -> int:
+    """The lag at which periods count as unrelated."""
+    return int(np.cbrt(periods)) + 1

@@ -22,6 +22,10 @@ class Arm(NamedTuple):
     interval: int
     window: int  # a strategy without a window shows its interval
 
+    def __str__(self) -> str:
+        window = f", window {self.window}" if STRATEGIES[self.strategy].windowed else ""
+        return "never" if self.strategy == "never" else f"{self.strategy}, interval {self.interval}{window}"
+
     @classmethod
     def of(cls, policy: Policy) -> Self:
         return (

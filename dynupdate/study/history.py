@@ -42,6 +42,15 @@ class History:
     def patients(self) -> Floats:
         return np.array([len(cohort) for cohort in self.scored], dtype=float)
 
+    @property
+    def long(self) -> bool:
+        """Whether the time goes on long arrays, rather than on the interpreter between them."""
+        return bool(self.patients.mean() > 4000)
+
+    def seconds(self, arms: int) -> float:
+        """A rough guess at replaying and scoring so many arms."""
+        return arms * (4e-4 * len(self.periods) + 3e-8 * len(self.y) * (5 + len(self.baseline)))
+
     def replay(self, policies: Sequence[Policy]) -> list[Course]:
         """The live job's step, over every period. The arms advance together, so that they share each window's fits."""
         cohorts = replace(self.cohorts)  # with a store of windows that no other thread uses

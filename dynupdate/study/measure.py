@@ -12,6 +12,9 @@ from dynupdate.study.history import Course, History
 from dynupdate.updating.policy import Policy
 from dynupdate.updating.strategy import HELD, KEEP
 
+SMALLEST_GROUP = 5
+GROUP_COLUMNS = ("patients", "events", "mean_risk", "event_rate")
+
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Result:
@@ -29,11 +32,35 @@ def run_arms(history: History, policies: Sequence[Policy]) -> list[Result]:
     return results
 
 
+def by_period(history: History, course: Course) -> list[dict[str, float | str]]:
+    return [
+        accuracy(cohort.y, p) | {"undefined_because": metrics.undefined_because(cohort.y) or ""}
+        for cohort, p in zip(history.scored, history.risks(course), strict=True)
+    ]
+
+
+def calibration_groups(history: History, course: Course) -> list[dict[str, float]]:
+    """Tenths of risk, each joined to a neighbour until it is too large to describe one person."""
+    groups: list[Floats] = []
+    for group in np.column_stack(metrics.risk_groups(history.y, np.concatenate(history.risks(course)))):
+        if groups and min(groups[-1][0], group[0]) < SMALLEST_GROUP:
+            group = group + groups.pop()
+        groups.append(group)
+    return [
+        dict(zip(GROUP_COLUMNS, (int(n), int(events), expected / n, events / n), strict=True))
+        for n, events, expected in groups
+        if n >= SMALLEST_GROUP
+    ]
+
+
 def accuracy(y: Floats, p: Floats) -> dict[str, float]:
     intercept, slope = metrics.calibration_line(y, p)
+    auc, error = metrics.auc_with_error(y, p)
     return {
         "brier": metrics.brier(y, p),
-        "auc": metrics.auc(y, p),
+        "auc": auc,
+        "auc_low": float(np.maximum(auc - 1.959964 * error, 0)),
+        "auc_high": float(np.minimum(auc + 1.959964 * error, 1)),
         "hosmer_lemeshow": metrics.hosmer_lemeshow(y, p)[0],
         "calibration_intercept": intercept,
         "calibration_slope": slope,

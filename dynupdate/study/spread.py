@@ -1,12 +1,15 @@
 """Runs independent tasks here, on this machine's cores or on a Dask cluster, with the same results."""
 
+import warnings
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError
 from dataclasses import dataclass
+from importlib.metadata import version
 from typing import Any, TypeVar
 
 from threadpoolctl import threadpool_limits
 
-from dynupdate.errors import InputError
+from dynupdate.errors import InputError, UnavailableError
 
 Shared = TypeVar("Shared")
 Task = TypeVar("Task")
@@ -74,9 +77,43 @@ def _on_cores(workers: int | None, threads: bool, work: Any, shared: Any, tasks:
 
 
 def _on_cluster(address: str, work: Any, shared: Any, tasks: Sequence[Any]) -> Iterator[Any]:
-    raise NotImplementedError
+    try:
+        from distributed import Client
+    except ImportError:
+        raise InputError("A cluster needs Dask; install it with `pip install 'dynupdate[dask]'`.") from None
+    try:
+        client = Client(address, timeout=CLUSTER_WAIT, set_as_default=False)
+    except ValueError:
+        raise InputError("`cluster` is not an address; write it like tcp://127.0.0.1:8786.") from None
+    except OSError:
+        raise UnavailableError("No Dask scheduler answers at that address; start it, or correct `cluster`.") from None
+    with client, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Sending large graph")
+        try:
+            yield from _results(client, work, shared, tasks)
+        except (OSError, CancelledError):
+            raise UnavailableError("The Dask cluster has no worker, or has stopped; mend it and run again.") from None
+
+
+def _results(client: Any, work: Any, shared: Any, tasks: Sequence[Any]) -> Iterator[Any]:
+    client.wait_for_workers(1, timeout=CLUSTER_WAIT)
+    if set(client.run(version, "dynupdate", on_error="return").values()) != {version("dynupdate")}:
+        raise InputError(f"Not every Dask worker has dynupdate {version('dynupdate')}; install it on each of them.")
+    # As a task, not scattered, so that the scheduler can hand it out again when a worker is lost.
+    held = client.submit(_itself, shared, pure=False)
+    for future in [client.submit(_alone, task, work, held, pure=False) for task in tasks]:
+        while True:
+            try:
+                yield future.result(timeout=CLUSTER_WAIT)
+                break
+            except TimeoutError:
+                client.wait_for_workers(1, timeout=CLUSTER_WAIT)
+
+
+def _itself(shared: Any) -> Any:
+    return shared
 
 
 def _alone(task: Any, work: Any, shared: Any) -> Any:
-    with threadpool_limits(1):
-        return work(shared, task)
+    threadpool_limits(1)  # and left so, because a worker's other threads may be in the middle of a task
+    return work(shared, task)
