@@ -1,17 +1,26 @@
 """Version 1: the model that every update starts from."""
 
 from dataclasses import dataclass
+from datetime import date
 
 import numpy as np
 import pandas as pd
 
 from dynupdate.config import Config
-from dynupdate.data.contract import RowFlow, admit
+from dynupdate.data.contract import RowFlow, admit, check_memory
 from dynupdate.data.extract import OUTCOME, Extract
+from dynupdate.data.readiness import first_waiting
 from dynupdate.errors import InputError
-from dynupdate.model.equation import Equation
+from dynupdate.model.columns import Column
+from dynupdate.model.equation import Encoding, Equation
 from dynupdate.model.freeze import freeze, learn_columns
+from dynupdate.model.learn_columns import checked
+from dynupdate.own_model.contradiction import ENOUGH, contradiction
+from dynupdate.own_model.examples import check_examples
+from dynupdate.updating.cohort import Cohort
 from dynupdate.updating.window import Window
+
+_ENOUGH_FOR_RANGES = 200  # rows from which a brought model takes its plausible ranges, if the baseline has fewer
 
 
 @dataclass(frozen=True)
@@ -22,20 +31,29 @@ class Baseline:
     events: int
 
 
-def build_baseline(config: Config, extract: Extract, *, as_published: bool = False) -> Baseline:
+def build_baseline(
+    config: Config, extract: Extract, *, as_published: bool = False, as_of: date | None = None
+) -> Baseline:
+    """A model that the user brought is checked against outcomes that are ready on `as_of`, by default today."""
+    return (
+        _fit(config, extract, as_published) if config.model.fitted else _adopt(config, extract, as_of or date.today())
+    )
+
+
+def _fit(config: Config, extract: Extract, as_published: bool) -> Baseline:
     label = config.calendar.label(config.baseline_until)
     parts = [rows for period, rows in sorted(extract.rows.items()) if period <= config.baseline_until]
     if not parts:
         raise InputError(
             f"The extract has no rows up to {label}, the end of the baseline; move `baseline_until` later."
         )
-    rows, formula = pd.concat(parts), config.model.parsed
-    known = rows[rows[OUTCOME].notna()] if rows[OUTCOME].hasnans else rows
+    known, formula = _known(parts), config.model.parsed
+    if known.empty:
+        raise InputError(f"No patient up to {label} has an outcome; move `baseline_until` later, or check the outcome.")
     encoding = freeze(formula, learn_columns(formula, known, config.rules), known)
-    admitted = admit(rows, encoding)
-    if breach := admitted.flow.breach(f"The baseline (to {label})", config.data.max_left_out):
-        raise InputError(breach)
-    window = Window([admitted.cohort], encoding.names, as_published)
+    del known
+    cohorts, flow = _admit_baseline(config, extract, encoding)
+    window = Window(cohorts, encoding.names, as_published)
     counts = f"{window.patients:,} patients, {window.events:,} events"
     if min(window.events, window.patients - window.events) < config.update.min_events:
         raise InputError(
@@ -50,4 +68,58 @@ def build_baseline(config: Config, extract: Extract, *, as_published: bool = Fal
         terms = ", ".join(f"`{term}`" for term in fitted.inestimable)
         reason += f" Maximum likelihood does not exist for {terms}, so a weak prior guarded the fit."
     equation = Equation(encoding, ()).with_coefficients(fitted.coefficients, fitted.standard_errors)
-    return Baseline(equation, reason, admitted.flow, window.events)
+    return Baseline(equation, reason, flow, window.events)
+
+
+def _adopt(config: Config, extract: Extract, as_of: date) -> Baseline:
+    model, equation = config.model, brought_equation(config, extract)
+    reason = f"The score `{model.score}`, as {model.scale}." if model.score else "Published coefficients."
+    if model.examples is not None:
+        count = check_examples(equation, model.examples, config.folder, config.data, model.examples_tolerance)
+        reason += f" They give the stated risks of {count:,} example patient{'s' * (count > 1)}."
+    cohorts, flow = _admit_baseline(config, extract, equation.encoding)
+    waiting = first_waiting(extract, config.data, config.calendar, config.baseline_until, as_of, baseline=True)
+    trial = [period for period in on_trial(config, extract) if max(period, config.baseline_until) < waiting.period]
+    if trial:
+        first = [admit(extract.rows[period], equation.encoding).cohort for period in trial]
+        place = f"Up to {config.calendar.label(trial[-1])}"
+        if problem := contradiction(model, np.array(equation.coefficients), first, place):
+            raise InputError(problem)
+    return Baseline(equation, reason, flow, int(sum(cohort.y.sum() for cohort in cohorts)))
+
+
+def brought_equation(config: Config, extract: Extract) -> Equation:
+    parts: list[pd.DataFrame] = []
+    for period, rows in sorted(extract.rows.items()):
+        if period <= config.baseline_until or sum(map(len, parts)) < _ENOUGH_FOR_RANGES:
+            parts.append(rows)
+    earliest = known if len(known := _known(parts)) else pd.concat(parts)
+    if config.published:
+        return config.published.equation(earliest, config.rules)
+    [(name, rules)] = config.rules.items()
+    column = checked(Column(name, plausible=config.model.score_range, rules=rules))
+    return Equation(freeze(config.model.parsed, (column,), earliest.iloc[:0]), (0.0, 1.0))
+
+
+def on_trial(config: Config, extract: Extract) -> list[int]:
+    """The periods whose outcomes test a brought model: the baseline's, then others until there are enough."""
+    periods, events, others = [], 0, 0
+    for period, tally in sorted(extract.tallies.items()):
+        if period <= config.baseline_until or min(events, others) < ENOUGH:
+            periods.append(period)
+            events, others = events + tally.events, others + tally.rows - tally.events - tally.unknown
+    return periods
+
+
+def _known(parts: list[pd.DataFrame]) -> pd.DataFrame:
+    rows = pd.concat(parts, ignore_index=True)
+    return rows[rows[OUTCOME].notna()] if rows[OUTCOME].hasnans else rows
+
+
+def _admit_baseline(config: Config, extract: Extract, encoding: Encoding) -> tuple[list[Cohort], RowFlow]:
+    check_memory(sum(map(len, extract.rows.values())), encoding)
+    admitted = [admit(rows, encoding) for p, rows in sorted(extract.rows.items()) if p <= config.baseline_until]
+    flow, label = RowFlow.total(each.flow for each in admitted), config.calendar.label(config.baseline_until)
+    if breach := flow.breach(f"The baseline (to {label})", config.data.max_left_out):
+        raise InputError(breach)
+    return [each.cohort for each in admitted], flow

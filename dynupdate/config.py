@@ -2,7 +2,9 @@
 
 import re
 import tomllib
+from collections.abc import Collection
 from difflib import get_close_matches
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
@@ -10,32 +12,18 @@ import pandas as pd
 from pydantic import BaseModel, Field, ValidationError, field_validator, model_validator
 
 from dynupdate.data.extract import Extract, Wanted, read_extract
-from dynupdate.data.settings import DataSettings, Label
+from dynupdate.data.settings import ColumnSettings, DataSettings
 from dynupdate.errors import InputError
 from dynupdate.model.columns import Rules, key_of
-from dynupdate.model.formula import Formula, parse_formula
+from dynupdate.own_model.published import Published
+from dynupdate.own_model.settings import ModelSettings
+from dynupdate.own_model.table import digest_of, read_table
 from dynupdate.periods import Calendar, Span
 from dynupdate.review.settings import ReviewSettings
 from dynupdate.settings import Settings
 from dynupdate.updating.policy import Policy
 
-
-class ModelSettings(Settings):
-    formula: str
-    baseline_until: Label
-
-    @property
-    def fitted(self) -> bool:
-        """Whether the baseline is fitted on the registry's rows, rather than brought by the user."""
-        return True
-
-    @property
-    def parsed(self) -> Formula:
-        return parse_formula(self.formula)
-
-    def supports(self, strategy: str) -> str | None:
-        """Why the strategy cannot work on this model, if it cannot."""
-        return None
+MAX_BYTES = 1 << 20
 
 
 class StoreSettings(Settings):
@@ -61,11 +49,17 @@ class Config(Settings):
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         predictors = {key_of(name) for name in self.model.parsed.columns}
-        for role in ("id", "date", "outcome"):
-            if key_of(column := getattr(self.data, role)) in predictors:
-                raise ValueError(f"`formula` uses `{column}`, which is the {role} column; take it out")
-        if unused := [name for name in self.data.columns if key_of(name) not in predictors]:
-            raise ValueError(f"[data.columns.{unused[0]}] is not a column of `formula`; correct or remove it")
+        for role, column in self.data.roles.items():
+            if key_of(column) in predictors:
+                raise ValueError(f"the model uses `{column}`, which is the `{role}` column; take it out")
+        coded = {key_of(column) for role, column in self.data.roles.items() if role not in ("id", "date")}
+        for name, given in self.data.columns.items():
+            if key_of(name) not in predictors | coded:
+                raise ValueError(f"[data.columns.{name}] is neither a predictor nor the outcome; correct or remove it")
+            if key_of(name) in coded and given.model_fields_set - {"missing"}:
+                raise ValueError(f"[data.columns.{name}] takes only `missing`; name the outcome's values with `event`")
+        if len(set(map(key_of, self.data.columns))) < len(self.data.columns):
+            raise ValueError("[data.columns] has one column twice, since case does not count; merge the two")
         if reason := self.model.supports(self.update.strategy):
             raise ValueError(reason)
         try:
@@ -92,24 +86,42 @@ class Config(Settings):
         given = {key_of(name): column.rules() for name, column in self.data.columns.items()}
         return {name: given.get(key_of(name), Rules()) for name in self.model.parsed.columns}
 
+    @cached_property
+    def published(self) -> Published | None:
+        if (source := self.model.coefficients) is None:
+            return None
+        return Published.recognise(read_table(source, self.folder, self.data.encoding), self.model.parsed)
+
     def identity(self) -> dict[str, str]:
         """What cannot change under one model name."""
-        return self.data.outcome_definition() | {
+        table = {"coefficients": digest_of([row for row, _ in self.published.terms])} if self.published else {}
+        score = {"scale": self.model.scale} if self.model.scale else {}
+        return {
+            **self.data.outcome_definition(),
+            **table,
+            **score,
             "formula": " + ".join(":".join(factors) for factors in self.model.parsed.products),
             "period": self.update.period,
             "baseline_until": self.calendar.label(self.baseline_until),
         }
 
-    def read(self, frame: pd.DataFrame | None = None, *, since: int | None = None, labels: Any = ()) -> Extract:
+    def read(
+        self, frame: pd.DataFrame | None = None, *, since: int | None = None, labels: Collection[str] = ()
+    ) -> Extract:
         """The extract, from the source or from `frame`. `labels` are the predictors known to be categories."""
         formula = self.model.parsed
-        wanted = Wanted(formula.columns, {*formula.categories, *labels}, self.review.group_columns, since)
+        # A map onto words makes a category, and its keys are text: "01" is not "1".
+        mapped = [name for name, rules in self.rules.items() if rules.maps_to_words]
+        texts = {*formula.categories, *labels, *mapped, *(self.published.levels if self.published else ())}
+        wanted = Wanted(formula.columns, texts, self.review.group_columns, since)
         return read_extract(self.data, self.folder, self.calendar, wanted, frame)
 
 
 def load_config(path: str | Path = "dynupdate.toml") -> Config:
     path = Path(path).absolute()
     try:
+        if path.stat().st_size > MAX_BYTES:
+            raise InputError(f"{path.name} is over the limit of 1 MB for a config; is it the right file?")
         document = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except OSError as error:
         raise InputError(
@@ -117,27 +129,38 @@ def load_config(path: str | Path = "dynupdate.toml") -> Config:
         ) from None
     except UnicodeDecodeError:
         raise InputError(f"{path.name} is not UTF-8 text; save it as UTF-8.") from None
-    except tomllib.TOMLDecodeError as error:
-        raise InputError(f"{path.name} is not valid TOML: {error}. Text needs quotes around it.") from None
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise InputError(
+            f"{path.name} is not valid TOML: {error}. Text needs straight quotes around it, and single ones if it "
+            "holds a backslash."
+        ) from None
     if "path" in document:
         raise InputError(f"{path.name}: `path` is not a setting; remove it.")
     try:
         return Config.model_validate(document | {"path": path})
     except ValidationError as error:
-        raise InputError(*(f"{path.name}: {_explain(problem)}" for problem in error.errors())) from None
+        problems = (f"{path.name}: {_explain(problem)}" for problem in error.errors())
+        raise InputError(*dict.fromkeys(problems)) from None
 
 
 def _explain(problem: Any) -> str:
-    *tables, key = [str(part) for part in problem["loc"]] or [""]
+    *tables, key = [str(part) for part in problem["loc"] if not _is_a_type(part)] or [""]
     place = (f"`{key}`" if key else "") + (f" in [{'.'.join(tables)}]" if tables else "")
+    if problem["type"] == "missing" and key == "horizon":
+        return f'{place} is required: how long after arrival the outcome is judged, such as "30 days" or "1 year".'
     if problem["type"] == "missing":
         return f"{place} is required; add it."
     if problem["type"] == "extra_forbidden":
-        similar = get_close_matches(key.lower(), _keys(Config), n=1)
+        similar = get_close_matches(key.lower(), [*_keys(Config), *_keys(ColumnSettings)], n=1)
         hint = "it belongs in another table" if similar == [key] else f"did you mean `{similar[0]}`?" if similar else ""
         return f"{place} is not a setting; {hint or 'remove it'}" + "." * (not hint.endswith("?"))
     message = problem["msg"].removeprefix("Value error, ").rstrip(".")
     return f"{place}: {message}." if place else f"{message}."
+
+
+def _is_a_type(part: str | int) -> bool:
+    """Pydantic puts each type that a setting may take into the error's place."""
+    return isinstance(part, int) or part == "str" or "[" in part
 
 
 def _keys(table: type[BaseModel]) -> list[str]:

@@ -50,7 +50,6 @@ class Gatherer:
         self.values: Floats = np.empty(0)  # of each label, NaN if it is no number
         self._hashes = np.empty(0, np.uint64)
         self._measured = False
-        self._dtype: pd.CategoricalDtype | None = None
         # What the column shows of its decimal mark: "comma", "1,234" or "1.234".
         self.marks: set[str] = set()
 
@@ -84,10 +83,10 @@ class Gatherer:
             values = np.where(np.isnan(values), number_of(keys), values)
             self.codes |= {label: len(self.codes) + i for i, label in enumerate(new)}
             self.values = np.append(self.values, values)
-            self._hashes, self._dtype = np.append(self._hashes, fingerprint.of_labels(keys, values)), None
+            self._hashes = np.append(self._hashes, fingerprint.of_labels(keys, values))
             if np.isnan(self.values).sum() > MAX_LABELS:
                 raise self._too_many()
-        return np.array([self.codes[label] for label in labels], np.int32)[np.asarray(encoded.indices)]
+        return np.array([self.codes[label] for label in labels], np.int32).take(np.asarray(encoded.indices))
 
     def _too_many(self) -> InputError:
         return InputError(
@@ -139,7 +138,8 @@ class Gatherer:
     @property
     def words(self) -> NDArray[np.bool_]:
         """Which labels are neither numbers nor ways of writing a missing one."""
-        return np.isnan(self.values) & np.array([key_of(label) not in NO_NUMBER for label in self.codes], bool)
+        labels = zip(self.codes, np.isnan(self.values), strict=True)
+        return np.array([no_number and key_of(label) not in NO_NUMBER for label, no_number in labels], bool)
 
     @property
     def numeric(self) -> bool:

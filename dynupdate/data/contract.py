@@ -9,8 +9,11 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from dynupdate.data.extract import DAY, OUTCOME
+from dynupdate.errors import InputError
 from dynupdate.model.equation import Encoding
 from dynupdate.updating.cohort import Cohort
+
+MAX_CELLS = 1_000_000_000
 
 
 @dataclass(frozen=True)
@@ -47,6 +50,14 @@ class Admitted:
     cohort: Cohort
     flow: RowFlow
     kept: NDArray[np.bool_]  # which of the rows are in the cohort
+
+
+def check_memory(rows: int, encoding: Encoding) -> None:
+    if rows * len(encoding.terms) > MAX_CELLS:
+        raise InputError(
+            f"{rows:,} patients by {len(encoding.terms)} terms is past the limit of {MAX_CELLS:,} cells (8 GB); use "
+            "fewer terms, or leave out the oldest years."
+        )
 
 
 def admit(rows: pd.DataFrame, encoding: Encoding) -> Admitted:

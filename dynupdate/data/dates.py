@@ -1,4 +1,4 @@
-"""Reads dates as they are written: no time zone moves a patient to another day, and no order of day and month is guessed."""
+"""Reads dates as written: no time zone moves a patient to another day, and day and month are never guessed."""
 
 import re
 from collections.abc import Collection, Iterable
@@ -51,7 +51,7 @@ class Dates:
         first, second = readings[np.asarray(distinct.indices)].T
         days = first[codes := np.asarray(encoded.indices)]
         self._parts.append((days, swapped := days if (first == second).all() else second[codes]))
-        return np.maximum(days, swapped)
+        return np.asarray(np.maximum(days, swapped))
 
     def _readings(self, cell: object) -> tuple[int, int]:
         """The day if days come first, and if months do."""

@@ -112,7 +112,7 @@ class _Reading:
 
     def extract(self, tables: Iterable[Table]) -> Extract:
         data, findings = self.data, self.findings
-        since = self.skip_before and (data.date, self.skip_before)
+        since = (data.date, self.skip_before) if self.skip_before else None
         for batch in read_batches(tables, self.names, findings.problems, since):
             self._take(batch)
         if not self.ids:
@@ -162,7 +162,8 @@ class _Reading:
         followed = max((last_supported(past) for past in pasts if len(past)), default=today)
         note = f"`{name}` lies far beyond the other rows, so it does not count as follow-up; is its year mistyped?"
         lone = counted & (days > supported)
-        return newest.item(), followed.item(), (f"{self.findings.place(lone)}: {note}",) if lone.any() else ()
+        notes = (f"{self.findings.place(lone)}: {note}",) if lone.any() else ()
+        return date.fromisoformat(str(newest)), date.fromisoformat(str(followed)), notes
 
     def _by_period(
         self, ids: pa.Array, days: Days, y: NDArray[np.float64], order: NDArray[np.intp]

@@ -27,7 +27,7 @@ def of_numbers(numbers: Floats) -> Hashes:
 def of_labels(keys: Sequence[str], numbers: Floats) -> Hashes:
     """A label that reads as a number hashes as that number, since another format would store it as one."""
     hashes = of_numbers(numbers)
-    for position in np.flatnonzero(np.isnan(numbers)):
+    for position in np.flatnonzero(np.isnan(numbers)).tolist():
         if (key := keys[position]) not in NO_NUMBER and key.lstrip("+-") != "inf":
             hashes[position] = int.from_bytes(blake2b(key.encode(), digest_size=8).digest(), "little")
     return hashes

@@ -42,7 +42,7 @@ def superseded(ids: pa.Array, blank: NDArray[np.bool_], data: DataSettings, find
             f"`{data.id}` is a duplicate, shared with another row. Remove the repeats, or say which row wins with "
             '`duplicates = "last"` or `"first"` in [data].',
         )
-    return pd.Index(codes).duplicated(keep="first" if data.duplicates == "first" else "last")
+    return np.asarray(pd.Index(codes).duplicated(keep="first" if data.duplicates == "first" else "last"))
 
 
 def blank_ids(parts: Sequence[pa.Array]) -> NDArray[np.bool_]:

@@ -69,6 +69,10 @@ class Rules:
     map: tuple[tuple[str, str], ...] = ()
     fill: str | None = None
 
+    @property
+    def maps_to_words(self) -> bool:
+        return bool(np.isnan(number_of([key_of(new) for _, new in self.map if new])).any())
+
     def labels(self, cells: "pd.Series[Any]") -> tuple[NDArray[np.intp], list[str]]:
         """The distinct labels after mapping, with "" for a missing one, and each cell's index among them."""
         codes, distinct = pd.factorize(cells)

@@ -1,11 +1,12 @@
 """A model: named coefficients and the frozen encoding of their predictors.
 
-This file and the two that it imports are copied into every registered version, so they need only numpy, pandas and scipy.
+This file and the two that it imports are copied into every registered version.
+So they may import only numpy, pandas and scipy.
 """
 
 import ast
 from dataclasses import asdict, dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, Self
 
 import numpy as np
@@ -16,6 +17,8 @@ from dynupdate.model.columns import Column, Problems, Rules, find_column
 from dynupdate.model.expressions import evaluate
 
 EQUATION_FORMAT = 1
+MAX_TERMS = 250
+_MAX_TEXT = 20_000  # characters in one term
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,11 @@ class Encoding:
     formula: str
     columns: tuple[Column, ...]
     terms: tuple[Term, ...]
+
+    def __post_init__(self) -> None:
+        longest = max((sum(len(f.expression) + 1 for f in term.factors) for term in self.terms), default=0)
+        if len(self.terms) > MAX_TERMS or len(self.columns) > 2 * MAX_TERMS or longest > _MAX_TEXT:
+            raise ValueError(f"an equation takes up to {MAX_TERMS} terms, each of up to {_MAX_TEXT:,} characters")
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -65,11 +73,15 @@ class Encoding:
         """The design matrix, one row for each row of `frame`. Rows that have a problem hold nothing usable."""
         values, problems = self.read(frame)
         x = np.ones((len(frame), len(self.terms)), order="F")
+
+        @lru_cache(maxsize=4)  # neighbouring terms share a basis; holding every result would double the memory
+        def result_of(expression: str) -> Any:
+            return evaluate(self._trees[expression], values, self.code_of)
+
         with np.errstate(all="ignore"):
-            results = {text: evaluate(tree, values, self.code_of) for text, tree in self._trees.items()}
             for position, term in enumerate(self.terms):
                 for factor in term.factors:
-                    result = results[factor.expression]
+                    result = result_of(factor.expression)
                     x[:, position] *= result if factor.index is None else result[:, factor.index]
                 problems.add(~(np.abs(x[:, position]) < 1e100), f"`{term.name}` is undefined")
         return x, problems

@@ -7,12 +7,20 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+MAX_BASIS = 40  # columns from one function, so that a stored equation cannot ask for the machine's memory
+
+
+def _size(count: float) -> int:
+    if not 1 <= count <= MAX_BASIS:
+        raise ValueError(f"a spline or a polynomial takes 1 to {MAX_BASIS} degrees and knots")
+    return int(count)
+
 
 def b_spline(x: NDArray[Any], *, knots: Sequence[float], bounds: Sequence[float], degree: int = 3) -> NDArray[Any]:
     """The B-spline basis without its first column; beyond `bounds`, the outer polynomials continue."""
     from scipy.interpolate import BSpline
 
-    order = int(degree) + 1
+    order = _size(degree) + 1
     padded = np.array([*[bounds[0]] * order, *knots, *[bounds[1]] * order])
     return np.asarray(BSpline(padded, np.eye(len(knots) + order), order - 1)(x))[:, 1:]
 
@@ -29,7 +37,7 @@ def restricted_spline(x: NDArray[Any], *, knots: Sequence[float]) -> NDArray[Any
 
 
 def powers(x: NDArray[Any], degree: int, *, center: float, scale: float) -> NDArray[Any]:
-    return np.column_stack([((x - center) / scale) ** power for power in range(1, int(degree) + 1)])
+    return np.column_stack([((x - center) / scale) ** power for power in range(1, _size(degree) + 1)])
 
 
 def clipped_logit(risk: NDArray[Any]) -> NDArray[Any]:
@@ -102,7 +110,14 @@ def evaluate(node: ast.AST, values: Mapping[str, NDArray[Any]], code_of: Callabl
     """The value of a node. A category's values are codes, and `code_of(column, label)` gives a label's."""
 
     def value(child: ast.AST) -> Any:
-        return evaluate(child, values, code_of)
+        if isinstance(result := evaluate(child, values, code_of), list) or np.ndim(result) > 1:
+            raise ValueError(f"`{ast.unparse(child)[:80]}` has several columns, so it must stand alone")
+        return result
+
+    def numbers(child: ast.AST) -> list[float]:
+        if not isinstance(child, ast.List | ast.Tuple):
+            raise ValueError("write knots and bounds as a list, like [40, 60]")
+        return list(evaluate(child, values, code_of))
 
     def test(operator: ast.AST, left: Any, right: Any) -> Any:
         return np.where(np.isnan(left) | np.isnan(right), np.nan, _TESTS[type(operator)](left, right))
@@ -113,6 +128,8 @@ def evaluate(node: ast.AST, values: Mapping[str, NDArray[Any]], code_of: Callabl
         case ast.Constant(value=int() | float() as number):
             return np.float64(number)
         case ast.List(elts=items) | ast.Tuple(elts=items):
+            if len(items) > MAX_BASIS or any(isinstance(each, ast.Name | ast.Call) for each in ast.walk(node)):
+                raise ValueError(f"a list takes up to {MAX_BASIS} plain numbers")
             return [value(item) for item in items]
         case ast.UnaryOp(op=sign, operand=operand) if type(sign) in _ARITHMETIC:
             return _ARITHMETIC[type(sign)](value(operand))
@@ -125,6 +142,9 @@ def evaluate(node: ast.AST, values: Mapping[str, NDArray[Any]], code_of: Callabl
         case ast.Compare(left=left, ops=[comparison], comparators=[right]) if type(comparison) in _TESTS:
             return test(comparison, value(left), value(right))
         case ast.Call(args=arguments, keywords=keywords) if function_name(node) in FUNCTIONS:
-            named = {str(keyword.arg): value(keyword.value) for keyword in keywords}
-            return FUNCTIONS[function_name(node)](*map(value, arguments), **named)
+            name = function_name(node)
+            if len(arguments) + len(keywords) > 4:
+                raise ValueError(f"`{name}` has too many arguments")
+            named = {str(k.arg): (numbers if k.arg in ("knots", "bounds") else value)(k.value) for k in keywords}
+            return FUNCTIONS[name](*map(value, arguments), **named)
     raise ValueError(f"`{ast.unparse(node)}` is not a column, a number, arithmetic or a listed function")

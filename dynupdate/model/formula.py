@@ -11,9 +11,9 @@ from formulaic.errors import FormulaicError
 from formulaic.parser import DefaultFormulaParser
 
 from dynupdate.errors import InputError
+from dynupdate.model.equation import MAX_TERMS
 from dynupdate.model.expressions import FUNCTIONS, column_name, function_name
 
-MAX_TERMS = 250
 MAX_LENGTH = 20_000
 ALLOWED_FUNCTIONS = sorted({*FUNCTIONS, "C", "cr", "ns"}, key=str.lower)
 
@@ -55,6 +55,8 @@ def parse_formula(text: str) -> Formula:
     except (FormulaicError, SyntaxError, ValueError, RecursionError, MemoryError) as error:
         cause = str(error).partition("\n")[0].rstrip(".")
         raise InputError(f"`formula` cannot be used: {cause}.") from None
+    if max(len(formula.products) + 1, len(formula.columns) / 2) > MAX_TERMS:
+        raise InputError(f"`formula` gives more than the limit of {MAX_TERMS} terms; drop some.")
     if both := formula.numbers & set(formula.categories):
         raise InputError(f"`formula` uses `{min(both)}` both as a category and in arithmetic; choose one.")
     return formula

@@ -14,9 +14,9 @@ import pandas as pd
 
 from dynupdate.errors import InputError
 from dynupdate.model.columns import Column, Rules
-from dynupdate.model.equation import Encoding, Factor, Term
+from dynupdate.model.equation import MAX_TERMS, Encoding, Factor, Term
 from dynupdate.model.expressions import column_name, evaluate, function_name
-from dynupdate.model.formula import MAX_TERMS, Formula
+from dynupdate.model.formula import Formula
 from dynupdate.model.learn_columns import learn_column, rounded_outwards
 from dynupdate.stats.logistic import Floats
 
@@ -36,17 +36,20 @@ def learn_columns(formula: Formula, rows: pd.DataFrame, rules: Mapping[str, Rule
     return tuple(columns)
 
 
-def freeze(formula: Formula, columns: tuple[Column, ...], rows: pd.DataFrame) -> Encoding:
+def freeze(
+    formula: Formula, columns: tuple[Column, ...], rows: pd.DataFrame, stated: Sequence[ast.Call] = ()
+) -> Encoding:
+    """Where `rows` is empty nothing is learnt: a constant is in the formula, or in one of the `stated` calls."""
     bare = Encoding(formula.text, columns, ())
     values, problems = bare.read(rows)
     if problems.codes.any():
         values = {name: cells[problems.codes == 0] for name, cells in values.items()}
-    freezer = _Freezer(lambda node: evaluate(node, values, bare.code_of))
+    freezer = _Freezer(lambda node: evaluate(node, values, bare.code_of), stated)
     expressions = dict.fromkeys(expression for factors in formula.products for expression in factors)
     parts = {expression: _parts(expression, columns, freezer) for expression in expressions}
     categories = {column.name for column in columns if column.levels}
 
-    present = {frozenset(factors) for factors in formula.products} | {frozenset()}
+    present = {frozenset(factors) for factors in [(), *formula.products]}
     terms = [Term(INTERCEPT)]
     for factors in formula.products:
         # As in R: a category drops its reference level when the product without it is in the model too.
@@ -71,8 +74,8 @@ def _parts(expression: str, columns: Sequence[Column], freezer: "_Freezer") -> l
     try:
         with np.errstate(all="ignore"):
             node = freezer.visit(node)
-            shape = freezer.value(node).shape
-        if len(shape) not in (1, 2):
+            shape = np.shape(result := freezer.value(node))
+        if isinstance(result, list) or len(shape) not in (1, 2):
             raise ValueError("it uses no column")
     except (ValueError, TypeError, IndexError, AttributeError, OverflowError) as error:
         cause = error if isinstance(error, ValueError) else "its arguments do not fit the function"
@@ -84,8 +87,8 @@ def _parts(expression: str, columns: Sequence[Column], freezer: "_Freezer") -> l
 
 
 class _Freezer(ast.NodeTransformer):
-    def __init__(self, value: Callable[[ast.AST], Any]) -> None:
-        self.value = value
+    def __init__(self, value: Callable[[ast.AST], Any], stated: Sequence[ast.Call]) -> None:
+        self.value, self.stated = value, stated
 
     def visit_Call(self, node: ast.Call) -> ast.AST:
         self.generic_visit(node)
@@ -93,12 +96,28 @@ class _Freezer(ast.NodeTransformer):
             return node
         x = self.value(node.args[0])
         options = {str(keyword.arg): self.value(keyword.value) for keyword in node.keywords}
-        call = learn(x[np.isfinite(x)], *map(self.value, node.args[1:]), **options)
+        try:
+            call = learn(x[np.isfinite(x)], *map(self.value, node.args[1:]), **options)
+        except _NothingToLearnFrom:
+            family = "rcs" if learn is _natural else function_name(node)
+            for call_stated in self.stated:
+                if (function_name(call_stated), ast.dump(call_stated.args[0])) == (family, ast.dump(node.args[0])):
+                    return call_stated
+            raise
         return ast.parse(call.replace("(x", f"({ast.unparse(node.args[0])}", 1), mode="eval").body
 
 
+class _NothingToLearnFrom(ValueError):
+    pass
+
+
 def _learnt(x: Floats, statistic: Callable[[Floats], Any]) -> Any:
-    if len(x) == 0 or x.min() == x.max():
+    if len(x) == 0:
+        raise _NothingToLearnFrom(
+            "its knots, bounds, centre or scale are not given, and there are no rows of its own to learn them from; "
+            "write them out, as in `scale(age, 54, 12)` or `rcs(age, knots=[40, 55, 70])`"
+        )
+    if x.min() == x.max():
         raise ValueError("it does not vary in the baseline; write its constants out")
     return np.vectorize(lambda value: float(f"{value:.6g}"), otypes=[float])(statistic(x))
 
@@ -134,8 +153,10 @@ def _poly(x: Floats, degree: float, center: float | None = None, scale: float | 
     return "poly(x, {}, center={}, scale={})".format(_count(degree, 1), *_moments(x, center, scale))
 
 
-def _bounds(x: Floats) -> tuple[float, float]:
-    return rounded_outwards(*_learnt(x, lambda x: [x.min(), x.max()]))
+def _bounds(x: Floats, share: float) -> tuple[float, float]:
+    """The range, each end widened by up to `share` of it."""
+    low, high = _learnt(x, lambda x: [x.min(), x.max()])
+    return rounded_outwards(low, high, share * (high - low))
 
 
 def _bs(x: Floats, df: float = 0, knots: Any = None, degree: float = 3, bounds: Any = None) -> str:
@@ -143,7 +164,7 @@ def _bs(x: Floats, df: float = 0, knots: Any = None, degree: float = 3, bounds: 
     if knots is None:
         inner = np.linspace(0, 1, _count(df or degree, degree) - degree + 2)[1:-1]
         knots = _learnt(x, lambda x: np.quantile(x, inner))
-    low, high = bounds or _bounds(x)
+    low, high = bounds or _bounds(x, 1)  # they change the basis but not the curves that it spans
     low, *knots, high = _increasing([low, *knots, high], 2)
     return f"bs(x, knots={knots}, bounds={[low, high]}, degree={degree})"
 
@@ -157,10 +178,10 @@ def _rcs(x: Floats, knots: Any = 4) -> str:
 
 
 def _natural(x: Floats, df: float = 3, knots: Any = None) -> str:
-    """The same curves as R's `ns`: outer knots at the ends of the range."""
+    """A natural spline like R's `ns`, except that its outer knots are round numbers just beyond the range."""
     if knots is None:
         knots = _learnt(x, lambda x: np.quantile(x, np.linspace(0, 1, _count(df, 2) + 1)[1:-1]))
-    low, high = _bounds(x)
+    low, high = _bounds(x, 0.2)
     return _rcs(x, [low, *knots, high])
 
 

@@ -13,13 +13,12 @@ from dynupdate.stats.logistic import Floats
 
 MAX_LEVELS = 200
 _MARGIN = 1.5  # widths of the baseline's range beyond which a value is implausible
+_ABOVE_CODES = -90.0  # in a column that is never negative, -99 is a code however wide the range
 _FEW = 20  # distinct values up to which a column of digits could be codes
 
 
 def learn_column(name: str, cells: "pd.Series[Any]", rules: Rules, formula: Formula) -> Column:
-    if name not in formula.categories and (
-        name in formula.numbers or rules.range or _holds_numbers(name, cells, rules)
-    ):
+    if name not in formula.categories and (name in formula.numbers or rules.range or holds_numbers(name, cells, rules)):
         values = rules.numbers(cells)[0]
         if not np.isfinite(values).any():
             raise InputError(f"`{name}` holds no numbers in the baseline; check the column, or how `formula` uses it.")
@@ -52,8 +51,11 @@ def checked(column: Column) -> Column:
     return column
 
 
-def _holds_numbers(name: str, cells: "pd.Series[Any]", rules: Rules) -> bool:
+def holds_numbers(name: str, cells: "pd.Series[Any]", rules: Rules) -> bool:
     if cells.dtype.kind in "biuf" and not rules.map:
+        return True
+    values, unreadable = rules.numbers(cells)
+    if unreadable.mean() < 0.5 and len(pd.unique(values[:100_000])) > MAX_LEVELS:
         return True
     keys = sorted({key_of(label) for label in rules.labels(cells)[1]} - NO_NUMBER)
     numbers = int(np.isfinite(number_of(keys)).sum())
@@ -62,8 +64,8 @@ def _holds_numbers(name: str, cells: "pd.Series[Any]", rules: Rules) -> bool:
     # Measurements read as labels would give a wrong model, and would be stored in it.
     if numbers > len(keys) / 2 or sum(bool(re.match(r"[-<>]?\d", key)) for key in keys) > max(_FEW, len(keys) / 2):
         raise InputError(
-            f"`{name}` mixes numbers and text in the baseline. If it is a category, write C({name}) in `formula`; if it "
-            f"is a number, correct the text or list it under `missing` in [data.columns.{name}]."
+            f"`{name}` mixes numbers and text in the baseline. If it is a category, write C({name}) in `formula`; if "
+            f"it is a number, correct the text or list it under `missing` in [data.columns.{name}]."
         )
     return False
 
@@ -73,7 +75,8 @@ def _plausible(values: Floats) -> tuple[float, float] | None:
     low, high = _last_before_gap(ordered[::-1]), _last_before_gap(ordered)
     if low == high:  # a flag that the baseline never raised is still a flag
         return (-_MARGIN, 1 + _MARGIN) if low in (0, 1) else None
-    return rounded_outwards(low - _MARGIN * (high - low), high + _MARGIN * (high - low))
+    floor, ceiling = rounded_outwards(low - _MARGIN * (high - low), high + _MARGIN * (high - low), (high - low) / 10)
+    return max(floor, _ABOVE_CODES) if low >= 0 else floor, ceiling
 
 
 def _last_before_gap(ordered: Floats) -> float:
@@ -89,10 +92,9 @@ def _last_before_gap(ordered: Floats) -> float:
     return float(tail[strays.argmax()] if strays.any() else tail[-1])
 
 
-def rounded_outwards(low: float, high: float) -> tuple[float, float]:
-    """The range widened by under 1%, so that its ends give away no patient's measurement."""
-    digits = 2 - int(np.floor(np.log10(high - low)))
-    unit = 10.0**-digits
-    return round(float(np.floor(low / unit + 1e-9)) * unit, digits), round(
-        float(np.ceil(high / unit - 1e-9)) * unit, digits
-    )
+def rounded_outwards(low: float, high: float, most: float) -> tuple[float, float]:
+    """The range widened at each end by under `most`, to round numbers that give away no patient's measurement."""
+    digits = -int(np.floor(np.log10(most)))
+    unit = max(step * 10.0**-digits for step in (1, 2, 5) if step == 1 or step * 10.0**-digits <= most)
+    ends = np.floor(low / unit + 1e-9) * unit, np.ceil(high / unit - 1e-9) * unit
+    return round(float(ends[0]), digits) + 0.0, round(float(ends[1]), digits) + 0.0

@@ -64,7 +64,7 @@ def files_of(source: str, folder: Path) -> list[Path]:
     pattern = str(Path(source).expanduser()).replace(_PERIOD, "*")
     found = [folder / name for name in glob.glob(pattern, root_dir=folder, recursive=True)]  # noqa: PTH207
     if not (files := [file for file in found if file.is_file() and not file.name.startswith("~$")]):
-        raise InputError(f"There is no file {path}; correct `source`, which is relative to the config.")
+        raise InputError(f"There is no file {path}; correct the path. A `source` is relative to the config.")
     return sorted(files, key=lambda file: re.sub(r"\d+", lambda digits: digits[0].zfill(20), str(file)))
 
 
@@ -78,7 +78,12 @@ def _named_before(path: Path, source: str, day: date) -> bool:
 
 
 def read_batches(
-    tables: Iterable[Table], names: Sequence[str], problems: list[str], since: tuple[str, date] | None = None
+    tables: Iterable[Table],
+    names: Sequence[str],
+    problems: list[str],
+    since: tuple[str, date] | None = None,
+    *,
+    keep_blank: bool = False,
 ) -> Iterator[Batch]:
     """Rows that are blank in all these columns are dropped. A table's fault goes to `problems`; the rest are read."""
     total = 0
@@ -93,7 +98,7 @@ def read_batches(
                     columns = {name: _plain(arrays[distinct.index(i)], name) for name, i in positions.items()}
                     rows = np.arange(row, row := row + len(arrays[0]), dtype=np.int32)
                     check_size(total := total + len(rows), table.name)
-                    if (blank := _blank_rows(columns.values())).any():
+                    if not keep_blank and (blank := _blank_rows(columns.values())).any():
                         rows, columns = rows[~blank], {name: cells.filter(~blank) for name, cells in columns.items()}
                     if len(rows):
                         yield Batch(table.name, rows, columns)

@@ -36,7 +36,10 @@ def open_workbook(path: Path, settings: FileSettings, names: Sequence[str]) -> T
         len(rivals := [each for each, (score, _) in found.items() if score[0] == matches > 0 or score == (0, words)])
         > 1
     ):
-        raise InputError(f"{path.name}: the sheets {', '.join(rivals)} could each hold the patients; set `sheet`.")
+        raise InputError(
+            f"{path.name}: the sheets {', '.join(rivals)} could each hold the patients; "
+            "set `sheet` in [data] (for init, --sheet)."
+        )
     rows = sheets[title].to_python(skip_empty_area=False)
     if len(rows) == _FULL_SHEET.get(path.suffix.lower()):
         raise InputError(f"{path.name} fills its sheet to the last row, so it was cut short; export CSV or Parquet.")

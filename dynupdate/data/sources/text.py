@@ -51,21 +51,19 @@ def open_text(path: Path, settings: FileSettings, names: Sequence[str]) -> Table
             return "skip" if len(ragged) < _MOST_RAGGED else "error"
 
         chosen = [str(position) for position in positions]
+        reading = arrow_csv.ReadOptions(
+            use_threads=False,
+            block_size=_BLOCK,
+            skip_rows=skipped,
+            column_names=list(map(str, range(width))),
+            encoding=encoding,
+        )
+        parsing = arrow_csv.ParseOptions(
+            delimiter=separator, newlines_in_values=True, ignore_empty_lines=False, invalid_row_handler=on_ragged
+        )
+        as_text = arrow_csv.ConvertOptions(include_columns=chosen, column_types=dict.fromkeys(chosen, pa.string()))
         try:
-            for batch in arrow_csv.open_csv(
-                pa.input_stream(path),
-                arrow_csv.ReadOptions(
-                    use_threads=False,
-                    block_size=_BLOCK,
-                    skip_rows=skipped,
-                    column_names=list(map(str, range(width))),
-                    encoding=encoding,
-                ),
-                arrow_csv.ParseOptions(
-                    delimiter=separator, newlines_in_values=True, ignore_empty_lines=False, invalid_row_handler=on_ragged
-                ),
-                arrow_csv.ConvertOptions(include_columns=chosen, column_types=dict.fromkeys(chosen, pa.string())),
-            ) if below else ():  # fmt: skip
+            for batch in arrow_csv.open_csv(pa.input_stream(path), reading, parsing, as_text) if below else ():
                 rows += batch.num_rows
                 yield batch.columns
         except (pa.ArrowInvalid, UnicodeError) as error:
@@ -101,8 +99,8 @@ def _decoded(path: Path, encoding: str) -> Iterator[TextIO]:
 
 def _not_text(path: Path, encoding: str) -> InputError:
     return InputError(
-        f"{path.name} is not {encoding.upper()} text. Save it as UTF-8, or set `encoding` in [data]: Excel on Windows "
-        'writes "cp1252", and "utf-16" for Unicode text.'
+        f"{path.name} is not {encoding.upper()} text. Save it as UTF-8, or set `encoding` in [data] (for init, "
+        '--encoding). Excel on Windows writes "cp1252", and "utf-16" for Unicode text.'
     )
 
 

@@ -1,0 +1,1 @@
+"""Drafts a config from an extract's columns."""

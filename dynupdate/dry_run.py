@@ -1,0 +1,61 @@
+"""What a run would make of the extract, without touching the store."""
+
+from dataclasses import dataclass
+from datetime import date
+
+from dynupdate.baseline import build_baseline
+from dynupdate.config import Config
+from dynupdate.data.contract import RowFlow, admit
+from dynupdate.data.readiness import first_waiting
+from dynupdate.intake import take_in
+from dynupdate.model.columns import NO_NUMBER, key_of
+from dynupdate.model.equation import Encoding
+
+
+@dataclass(frozen=True)
+class PeriodFlow:
+    label: str
+    state: str  # "baseline", "ready", "stops the run" or "waits"
+    flow: RowFlow
+    events: int
+
+
+@dataclass(frozen=True)
+class DryRun:
+    periods: list[PeriodFlow]
+    encoding: Encoding | None  # None while the baseline waits
+    notes: list[str]
+    problems: list[str]
+
+
+def dry_run(config: Config, as_of: date, stored: Encoding | None = None) -> DryRun:
+    """`stored` is the registered model's encoding. Without it, the baseline is built as in a first run."""
+    calendar, baseline_until = config.calendar, config.baseline_until
+    extract = config.read(labels=[column.name for column in stored.columns if column.levels] if stored else ())
+    waiting = first_waiting(extract, config.data, calendar, baseline_until, as_of, baseline=True)
+    notes, encoding, admitted, breaches = [*extract.notes], stored, {}, {}
+    if encoding is None and waiting.period > baseline_until:
+        baseline = build_baseline(config, extract, as_of=as_of)
+        encoding = baseline.equation.encoding
+        notes.append(f"Baseline: {baseline.reason}")
+    if encoding:
+        intake = take_in(config, extract, encoding, waiting.period - 1)
+        later = {period: admit(rows, encoding) for period, rows in extract.rows.items() if period >= waiting.period}
+        admitted, breaches = intake.admitted | later, intake.breaches
+        notes += [
+            f'`{column.name}` has "{level}" as a level; if that means missing, list it under `missing` in '
+            f"[data.columns.{column.name}]."
+            for column in encoding.columns
+            for level in column.levels or ()
+            if key_of(level) in NO_NUMBER - {"none"}
+        ]
+    periods = []
+    for period, tally in sorted(extract.tallies.items()):
+        state = "baseline" if period <= baseline_until else "stops the run" if period in breaches else "ready"
+        each = admitted.get(period)
+        flow, events = (
+            (each.flow, int(each.cohort.y.sum())) if each else (RowFlow(tally.rows, tally.unknown), tally.events)
+        )
+        waits = max(period, baseline_until) >= waiting.period
+        periods.append(PeriodFlow(calendar.label(period), "waits" if waits else state, flow, events))
+    return DryRun(periods, encoding, [*notes, waiting.reason], list(breaches.values()))
