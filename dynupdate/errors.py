@@ -22,6 +22,13 @@ class UnavailableError(Exception):
     """A store, source or server failed in a way that a retry may cure (exit 1)."""
 
 
+class UnexpectedError(Exception):
+    """Stands in for a library's error, whose own text is withheld (exit 1)."""
+
+
+SAFE_TO_SHOW = (InputError, UnavailableError, UnexpectedError)
+
+
 def describe_unexpected(error: BaseException, *, private: bool = False) -> str:
     """The kind of error and where it arose. Libraries quote data in their messages, so those are withheld.
 

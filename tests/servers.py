@@ -5,11 +5,14 @@ import secrets
 import shutil
 import socket
 import subprocess
+import sys
 import tempfile
 from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
+
+from dynupdate.cli import processes
 
 
 def free_port():
@@ -47,3 +50,44 @@ def postgres():
             yield create_database
         finally:
             call("pg_ctl", "-m", "immediate", "stop")
+
+
+@contextmanager
+def started(*arguments, **options):
+    """A Python module in a process of its own, stopped afterwards with all that it started."""
+    with subprocess.Popen([sys.executable, "-m", *map(str, arguments)], text=True, **options) as process:
+        try:
+            yield process
+        finally:
+            if process.poll() is None:
+                processes.stop(process.pid)
+
+
+@contextmanager
+def mlflow_ui(config_path):
+    """The link that `dynupdate ui` prints."""
+    with started("dynupdate", "ui", "--config", config_path, "--port", free_port(), stdout=subprocess.PIPE) as process:
+        yield process.stdout.readline().split()[-1]
+
+
+@contextmanager
+def mlflow_server(database_url, folder, port=None):
+    port = port or free_port()
+    command = ["mlflow", "server", "--host", "127.0.0.1", "--port", str(port), "--workers", "1"]
+    command += ["--backend-store-uri", database_url, "--artifacts-destination", str(folder / "artifacts")]
+    environment = os.environ | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
+    environment.pop("PYTEST_CURRENT_TEST", None)
+    with processes.running("MLflow", command, folder / "mlflow.log", environment) as service:
+        service.wait_for(port)
+        yield f"http://127.0.0.1:{port}"
+
+
+@contextmanager
+def prefect_server(folder):
+    """The environment in which a process uses it."""
+    port = free_port()
+    environment = os.environ | {"PREFECT_HOME": str(folder), "PREFECT_API_URL": f"http://127.0.0.1:{port}/api"}
+    command = ["prefect", "--no-prompt", "server", "start", "--host", "127.0.0.1", "--port", str(port), "--no-ui"]
+    with processes.running("Prefect", command, folder / "server.log", environment) as service:
+        service.wait_for(port)
+        yield environment

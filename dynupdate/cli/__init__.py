@@ -6,8 +6,9 @@ import sys
 
 import typer
 
-from dynupdate.cli import job_commands, record_commands
-from dynupdate.errors import InputError, UnavailableError, describe_unexpected
+from dynupdate.cli import data_commands, job_commands, record_commands, server_commands, study_commands
+from dynupdate.cli.terminal import note
+from dynupdate.errors import SAFE_TO_SHOW, InputError, describe_unexpected
 
 app = typer.Typer(
     help="Keep a clinical risk model accurate as patients and care change.",
@@ -16,8 +17,11 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+app.add_typer(data_commands.app)
 app.add_typer(job_commands.app)
 app.add_typer(record_commands.app)
+app.add_typer(study_commands.app)
+app.add_typer(server_commands.app)
 
 
 def main() -> None:
@@ -26,11 +30,11 @@ def main() -> None:
     gc.set_threshold(200_000, 20, 100)  # collecting during MLflow's imports costs about a second
     try:
         app()
-    except (InputError, UnavailableError) as error:
-        print(f"error: {error}", file=sys.stderr)
+    except SAFE_TO_SHOW as error:
+        note(f"error: {error}")
         sys.exit(2 if isinstance(error, InputError) else 1)
     except Exception as error:
-        print(f"error: {describe_unexpected(error)}", file=sys.stderr)
+        note(f"error: {describe_unexpected(error)}")
         sys.exit(1)
     finally:
         gc.freeze()  # spares the interpreter a last collection over every imported module

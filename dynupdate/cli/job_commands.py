@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from dynupdate.cli.history_table import show_history
-from dynupdate.cli.terminal import DEFAULT_CONFIG, ConfigPath, note, progress, say
+from dynupdate.cli.terminal import DEFAULT_CONFIG, ConfigPath, note, progress, say, table
 from dynupdate.errors import InputError
 
 if TYPE_CHECKING:
@@ -69,6 +69,27 @@ def backfill(
     _show(_execute("backfill", config, prefect, as_of=as_of, through=through, redo_from=redo_from))
 
 
+@app.command()
+def fleet(
+    folder: Annotated[Path, typer.Argument(help="Holds one config for each model.")],
+    deployment: Annotated[
+        str | None, typer.Option(metavar="FLOW/NAME", help="Run on Prefect's workers, through this update deployment.")
+    ] = None,
+    at_once: Annotated[int | None, typer.Option(min=1, help="Models side by side. Default: one per core.")] = None,
+    as_of: AsOf = None,
+) -> None:
+    """Update many models side by side; one that fails does not stop the rest."""
+    _quieten_prefect()
+    from dynupdate.flows import fleet_flow
+    from dynupdate.flows.launch import prefect_api
+
+    with progress("Updating the fleet"), prefect_api():
+        rows = fleet_flow(str(folder.absolute()), deployment, at_once, as_of)
+    table(list(rows[0]), [list(row.values()) for row in rows])
+    if any(row["Result"] == "failed" for row in rows):
+        raise typer.Exit(1)
+
+
 @cache
 def note_waiting() -> None:
     note("Another run is at work on this model; waiting for it.")
@@ -82,14 +103,25 @@ def _execute(
     from dynupdate.job.run import Hooks, run_job
 
     config = load_config(path)
+    _quieten_prefect()
     with progress(f"Updating {config.name}") as advance:
         hooks = Hooks(progress=advance, on_wait=note_waiting)
         if not (_prefect_api_is_configured() if prefect is None else prefect):
             return run_job(config, Request(as_of or date.today(), **options), hooks)
-        os.environ.setdefault("PREFECT_LOGGING_LEVEL", "CRITICAL")  # the command reports; the flow keeps its summary
-        from dynupdate.flows.launch import launch
+        from dynupdate.flows import backfill_flow, update_flow
+        from dynupdate.flows.launch import prefect_api
+        from dynupdate.flows.update import caller_hooks
 
-        return launch(flow, hooks, config=str(config.path), as_of=as_of, **options)
+        caller_hooks.set(hooks)
+        with prefect_api():
+            if flow == "update":
+                return update_flow(str(config.path), as_of)
+            return backfill_flow(str(config.path), as_of=as_of, **options)
+
+
+def _quieten_prefect() -> None:
+    """The command reports for itself. Prefect's server still gets the logs."""
+    os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
 
 
 def _prefect_api_is_configured() -> bool:
@@ -102,7 +134,6 @@ def _prefect_api_is_configured() -> bool:
         path.is_file() and word in path.read_bytes().lower() for path, word in mentions.items()
     ):
         return False
-    os.environ.setdefault("PREFECT_LOGGING_LEVEL", "CRITICAL")
     from dynupdate.flows.launch import configured_api
 
     return configured_api() is not None

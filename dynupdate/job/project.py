@@ -43,6 +43,9 @@ def write_demo(folder: Path) -> Path:
             f"{folder} already has a {' and a '.join(taken)} that the demo would have to overwrite. Name a new folder, "
             "as in `dynupdate demo lung-demo`."
         )
+    paths[folder / "prefect.yaml"] = prefect_yaml(
+        "dynupdate.toml", "lung-demo", "quarter"
+    ).encode()  # unless there is one
     folder.mkdir(parents=True, exist_ok=True)
     for path, content in paths.items():
         if not path.exists():

@@ -81,7 +81,7 @@ def _decide(state: State, cohorts: Cohorts, period: int, policy: Policy) -> Deci
     if cause := (
         guards.nothing_to_learn(cohorts.window(period, policy.interval), current, policy)
         or guards.failed(proposal)
-        or (strategy.windowed and guards.reversed_ranking(proposal, window, current))
+        or (guards.reversed_ranking(proposal, window, current) if strategy.windowed else None)
     ):
         return replace(_held(cause), proposal=proposal)
     if cause := guards.too_large(proposal, window, current, policy):

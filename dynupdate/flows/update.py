@@ -1,0 +1,116 @@
+"""The update flow and the backfill flow. Each period's tasks read: evaluate, update, log, promote."""
+
+from collections.abc import Callable
+from contextvars import ContextVar
+from dataclasses import replace
+from datetime import date
+from functools import cache, partial
+from pathlib import Path
+from typing import Any, TypeVar
+
+from prefect import Task, flow, get_run_logger
+from prefect.artifacts import create_markdown_artifact
+from prefect.cache_policies import NO_CACHE
+from prefect.events import emit_event
+from prefect.states import State
+
+from dynupdate.config import load_config
+from dynupdate.errors import InputError, UnavailableError
+from dynupdate.flows.privacy import safe_errors
+from dynupdate.job.plan import Request
+from dynupdate.job.run import Hooks, Outcome, run_job
+from dynupdate.job.stages import RETRY_DELAYS
+from dynupdate.records.record import Alert
+from dynupdate.report import markdown
+
+T = TypeVar("T")
+
+# The command line's progress bar. As a parameter, Prefect would try to store it.
+caller_hooks: ContextVar[Hooks] = ContextVar("caller_hooks")
+_work: ContextVar[Callable[[], Any]] = ContextVar("work")
+
+
+@flow(name="dynupdate-update", persist_result=False)
+def update_flow(config: str = "dynupdate.toml", as_of: date | None = None) -> Outcome:
+    """Process every period that has matured and is not yet recorded."""
+    return _run(config, Request(as_of or date.today()))
+
+
+@flow(name="dynupdate-backfill", persist_result=False)
+def backfill_flow(
+    config: str = "dynupdate.toml", through: str | None = None, redo_from: str | None = None, as_of: date | None = None
+) -> Outcome:
+    """Process past periods up to `through`, or recompute recorded ones from `redo_from`."""
+    return _run(config, Request(as_of or date.today(), through, redo_from))
+
+
+def _run(path: str, request: Request) -> Outcome:
+    name = Path(path).name
+    try:
+        with safe_errors():
+            config = load_config(path)
+            name = config.name
+            hooks = replace(caller_hooks.get(Hooks()), stage=_as_task, on_alert=partial(_announce, name))
+            outcome = run_job(config, request, hooks)
+            create_markdown_artifact(_summary(outcome), description=f"Decisions for {markdown.text(name)}")
+            if outcome.problems:
+                raise InputError(*outcome.problems)
+    except Exception as error:
+        _announce(name, Alert(kind="run-failed", text=str(error)))
+        raise
+    return outcome
+
+
+def _as_task(verb: str, subject: str, work: Callable[[], T]) -> T:
+    token = _work.set(work)
+    try:
+        result: T = _task(verb)(subject)()
+        return result
+    finally:
+        _work.reset(token)
+
+
+@cache
+def _task(verb: str) -> Task[[str], Any]:
+    def call(subject: str) -> Any:
+        with safe_errors():
+            result = _work.get()()
+        return lambda: result  # Prefect looks inside what a task returns, but not inside a function
+
+    return Task(
+        call,
+        name=verb,
+        task_run_name=f"{verb} {{subject}}",
+        retries=len(RETRY_DELAYS),
+        retry_delay_seconds=list(RETRY_DELAYS),
+        retry_condition_fn=_io_failed,
+        cache_policy=NO_CACHE,
+        persist_result=False,
+    )
+
+
+def _io_failed(task: Any, task_run: Any, state: State[Any]) -> bool:
+    return isinstance(state.data, UnavailableError)
+
+
+def _announce(name: str, alert: Alert) -> None:
+    if alert.kind == "note":
+        get_run_logger().info("%s", alert.text)
+        return
+    get_run_logger().warning("%s", alert.text)
+    resource = {"prefect.resource.id": f"dynupdate.model.{name}", "prefect.resource.name": name}
+    emit_event(f"dynupdate.{alert.kind}", resource, payload={"model": name, "text": alert.text})
+
+
+def _summary(outcome: Outcome) -> str:
+    columns = ("period", "patients", "events", "brier", "action", "version", "reason")
+    rows = [[round(x, 4) if isinstance(x := row.get(key), float) else x for key in columns] for row in outcome.recorded]
+    notes = dict.fromkeys([*outcome.problems, *(alert.text for alert in outcome.alerts), outcome.waiting])
+    return "\n\n".join(
+        [
+            f"# {markdown.text(outcome.name)}",
+            f"The champion is version {outcome.champion}." if outcome.champion else "There is no champion yet.",
+            markdown.table([key.capitalize() for key in columns], rows) if rows else "Nothing was due.",
+            "\n".join(f"- {markdown.text(note)}" for note in notes),
+        ]
+    )

@@ -1,0 +1,5 @@
+"""An entry point for prefect.yaml."""
+
+from dynupdate.flows import compare_flow
+
+__all__ = ["compare_flow"]

@@ -1,0 +1,5 @@
+"""An entry point for prefect.yaml."""
+
+from dynupdate.flows import update_flow
+
+__all__ = ["update_flow"]
