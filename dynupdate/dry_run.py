@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from datetime import date
 
-from dynupdate.baseline import build_baseline
+from dynupdate.baseline import build_baseline, on_trial
 from dynupdate.config import Config
-from dynupdate.data.contract import RowFlow, admit
+from dynupdate.data.contract import RowFlow, admit, check_memory
 from dynupdate.data.readiness import first_waiting
 from dynupdate.intake import take_in
 from dynupdate.model.columns import NO_NUMBER, key_of
@@ -33,15 +33,15 @@ def dry_run(config: Config, as_of: date, stored: Encoding | None = None) -> DryR
     calendar, baseline_until = config.calendar, config.baseline_until
     extract = config.read(labels=[column.name for column in stored.columns if column.levels] if stored else ())
     waiting = first_waiting(extract, config.data, calendar, baseline_until, as_of, baseline=True)
-    notes, encoding, admitted, breaches = [*extract.notes], stored, {}, {}
+    notes, encoding, breaches = [*extract.notes], stored, {}
     if encoding is None and waiting.period > baseline_until:
         baseline = build_baseline(config, extract, as_of=as_of)
         encoding = baseline.equation.encoding
         notes.append(f"Baseline: {baseline.reason}")
+    if stored and not config.model.fitted:
+        breaches = take_in(config, extract, stored, min(on_trial(config, extract)[-1], waiting.period - 1)).breaches
     if encoding:
-        intake = take_in(config, extract, encoding, waiting.period - 1)
-        later = {period: admit(rows, encoding) for period, rows in extract.rows.items() if period >= waiting.period}
-        admitted, breaches = intake.admitted | later, intake.breaches
+        check_memory(sum(map(len, extract.rows.values())), encoding)
         notes += [
             f'`{column.name}` has "{level}" as a level; if that means missing, list it under `missing` in '
             f"[data.columns.{column.name}]."
@@ -51,11 +51,17 @@ def dry_run(config: Config, as_of: date, stored: Encoding | None = None) -> DryR
         ]
     periods = []
     for period, tally in sorted(extract.tallies.items()):
-        state = "baseline" if period <= baseline_until else "stops the run" if period in breaches else "ready"
-        each = admitted.get(period)
-        flow, events = (
-            (each.flow, int(each.cohort.y.sum())) if each else (RowFlow(tally.rows, tally.unknown), tally.events)
-        )
-        waits = max(period, baseline_until) >= waiting.period
-        periods.append(PeriodFlow(calendar.label(period), "waits" if waits else state, flow, events))
+        label, flow, events = calendar.label(period), RowFlow(tally.rows, tally.unknown), tally.events
+        if encoding:  # one cohort at a time: none is needed afterwards
+            admitted = admit(extract.rows[period], encoding)
+            flow, events = admitted.flow, int(admitted.cohort.y.sum())
+        if max(period, baseline_until) >= waiting.period:
+            state = "waits"
+        elif period <= baseline_until:
+            state = "baseline"
+        else:
+            if breach := flow.breach(label, config.data.max_left_out):
+                breaches[period] = breach
+            state = "stops the run" if period in breaches else "ready"
+        periods.append(PeriodFlow(label, state, flow, events))
     return DryRun(periods, encoding, [*notes, waiting.reason], list(breaches.values()))

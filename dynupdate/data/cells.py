@@ -102,7 +102,7 @@ class Gatherer:
             marked = cells.filter(pc.match_substring(cells, mark))
             return bool(pc.all(matching(rf"^\s*[+-]?[1-9][0-9]{{0,2}}[{mark}][0-9]{{3}}\s*$", marked)).as_py())
 
-        if all_grouped(".", texts[:_PROBE]):
+        if all_grouped(".", texts[:100]):
             self.marks.add("1.234")
         if self.decimal != ",":
             # Arrow also reads "inf" and "nan", which are words here.
@@ -150,8 +150,8 @@ class Gatherer:
         labels, words = np.array([*self.codes, ""], dtype=object), np.append(self.words, False)
         if not self.numeric:
             dtype = pd.CategoricalDtype(pd.Index(labels[labels != ""], dtype="str"))
-            codes = np.where(labels == "", -1, np.cumsum(labels != "") - 1)
-            return [pd.Categorical.from_codes(codes[part.codes], dtype=dtype) for part in parts]
+            codes = np.where(labels == "", -1, np.cumsum(labels != "") - 1).astype(np.int32)
+            return [pd.Categorical.from_codes(codes[part.codes], dtype=dtype, validate=False) for part in parts]
         columns: list[Any] = []
         for part in parts:
             numbers = self.numbers(part)
@@ -165,10 +165,10 @@ def _without(texts: pa.Array, group: str, decimal: str) -> pa.Array:
 
 
 def joined(parts: list[Cells]) -> Cells:
-    codes = [np.full(len(part), -1, np.int32) if part.codes is None else part.codes for part in parts]
+    codes = (np.full(len(part), -1, np.int32) if part.codes is None else part.codes for part in parts)
     coded, measured = any(p.codes is not None for p in parts), any(p.numbers is not None for p in parts)
     numbers = (np.full(len(part), np.nan) if part.numbers is None else part.numbers for part in parts)
-    return Cells(np.concatenate(codes) if coded else None, np.concatenate(list(numbers)) if measured else None)
+    return Cells(np.concatenate(list(codes)) if coded else None, np.concatenate(list(numbers)) if measured else None)
 
 
 def doubts_about_decimals(gatherers: Iterable[Gatherer]) -> list[str]:

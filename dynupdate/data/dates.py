@@ -58,7 +58,10 @@ class Dates:
         text = "" if cell is None else cell if isinstance(cell, str) else key_of(cell)
         if text not in self._known:
             try:
-                readings = [day.toordinal() - _EPOCH for day in self._parse(key_of(text))] or [EMPTY]
+                readings = [
+                    day.toordinal() - _EPOCH
+                    for day in self._parse(text.strip().lower() if text.isascii() else key_of(text))
+                ] or [EMPTY]
             except (ValueError, OverflowError):
                 readings = [UNREADABLE if self.format or np.isnan(number_of([key_of(text)])[0]) else COUNT]
             self._known[text] = readings[0], readings[-1]

@@ -147,7 +147,7 @@ class _Reading:
         hashes = np.zeros(len(held), np.uint64)
         for name, (gatherer, parts) in self.columns.items():
             cells = gatherer.read(batch.columns[name])
-            parts.append(cells[held])  # a copy, so that Arrow can use its memory again
+            parts.append(cells if held.all() else cells[held])
             if name in self.wanted.predictors:
                 hashes = fingerprint.mixed(hashes, gatherer.hashes(cells))
         self.hashes.append(hashes)
@@ -182,10 +182,17 @@ class _Reading:
             if self.wanted.since is None or period >= self.wanted.since:
                 columns[period] = {ID: ids.take(rows).to_pandas(), DAY: arrived.astype("M8[s]"), OUTCOME: outcome}
         held_at = np.cumsum(np.concatenate(self.held), dtype=np.int32) - 1
+        places = [_as_slice(held_at[members[period]]) for period in columns]
         for name, (gatherer, parts) in self.columns.items():
             cells = joined(parts)
             parts.clear()
-            pieces = gatherer.columns(cells[held_at[members[period]]] for period in columns)
+            pa.default_memory_pool().release_unused()
+            pieces = gatherer.columns(cells[place] for place in places)
             for table, piece in zip(columns.values(), pieces, strict=True):
                 table[name] = piece
         return {period: pd.DataFrame(table, copy=False) for period, table in columns.items()}, tallies
+
+
+def _as_slice(rising: NDArray[np.int32]) -> slice | NDArray[np.int32]:
+    """In an extract sorted by date, a period is a stretch of rows that needs no copy."""
+    return slice(rising[0], rising[-1] + 1) if rising[-1] - rising[0] < len(rising) else rising

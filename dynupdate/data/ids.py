@@ -1,6 +1,7 @@
 """Patient ids. Text stays text, so 007 and 7 are two patients."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 
 import numpy as np
 import pandas as pd
@@ -30,12 +31,15 @@ def joined_ids(parts: Sequence[pa.Array]) -> pa.Array:
 def superseded(ids: pa.Array, blank: NDArray[np.bool_], data: DataSettings, findings: Findings) -> NDArray[np.bool_]:
     """The rows that lose to another with the same id."""
     findings.add(blank, f"`{data.id}` is empty; give every patient an id.")
-    if ids.type == pa.int64():
-        codes = np.asarray(ids.fill_null(0))
-    else:
-        codes = np.asarray(ids.dictionary_encode(null_encoding="encode").indices)
-    if np.diff(np.sort(codes)).all():
-        return np.zeros(len(ids), bool)
+    none = np.zeros(len(ids), bool)
+    with suppress(pa.ArrowInvalid):  # ids that differ as numbers differ as text, and sorting needs less than hashing
+        ids[:100].cast(pa.int64())
+        if np.diff(np.sort(np.asarray(ids.cast(pa.int64()).fill_null(0)), kind="stable")).all():
+            return none
+    encoded = ids.dictionary_encode(null_encoding="encode")
+    if len(encoded.dictionary) == len(ids):
+        return none
+    codes = np.asarray(encoded.indices)
     if data.duplicates == "refuse":
         findings.add(
             pd.Index(codes).duplicated(keep=False) & ~blank,

@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -25,7 +26,12 @@ def label_of(cell: object) -> str:
 
 def key_of(cell: object) -> str:
     """Labels and column names match regardless of case, padding and how accents are encoded."""
-    return unicodedata.normalize("NFKC", label_of(cell)).casefold()
+    return _key_of_text(cell if type(cell) is str else label_of(cell))
+
+
+@lru_cache(maxsize=4096)
+def _key_of_text(text: str) -> str:
+    return unicodedata.normalize("NFKC", label_of(text)).casefold()
 
 
 def number_of(keys: Sequence[str]) -> NDArray[np.float64]:
@@ -37,7 +43,8 @@ def number_of(keys: Sequence[str]) -> NDArray[np.float64]:
 
 def find_column(name: str, headers: Iterable[Hashable]) -> Hashable | None:
     """The header that is `name`: exactly, or else the only one that differs in case and padding alone."""
-    similar = [header for header in headers if key_of(header) == key_of(name)]
+    key = key_of(name)
+    similar = [header for header in headers if key_of(header) == key]
     found = [header for header in similar if header == name] or similar
     if len(found) > 1:
         raise ValueError(f"{len(found)} columns are called `{name}`; keep one")
@@ -75,7 +82,13 @@ class Rules:
 
     def labels(self, cells: "pd.Series[Any]") -> tuple[NDArray[np.intp], list[str]]:
         """The distinct labels after mapping, with "" for a missing one, and each cell's index among them."""
-        codes, distinct = pd.factorize(cells)
+        if isinstance(cells.dtype, pd.CategoricalDtype):  # its codes are at hand, but only those in use count
+            codes = cells.array.codes.astype(np.intp)  # type: ignore[attr-defined]
+            used = np.bincount(codes + 1, minlength=len(cells.dtype.categories) + 1)[1:] > 0
+            codes, distinct = np.append(np.cumsum(used) - 1, -1)[codes], cells.dtype.categories.to_numpy()[used]
+        else:
+            codes, found = pd.factorize(cells)
+            distinct = np.asarray(found, dtype=object)
         missing, mapping = {".", *map(key_of, self.missing)}, {key_of(old): new for old, new in self.map}
         labels = [label_of(cell) for cell in distinct.tolist()]
         labels = ["" if key_of(label) in missing else mapping.get(key_of(label), label) for label in labels]
@@ -133,6 +146,8 @@ class Column:
         values, unreadable = self.rules.numbers(cells)
         problems.add(unreadable, f"`{self.name}` is not a number")
         low, high = self.rules.range or self.plausible or (-np.inf, np.inf)
+        if len(values) and low < values.min() and values.max() < high:  # false where any is NaN
+            return values
         implausible = (values < low) | (values > high) | np.isinf(values)
         problems.add(implausible, f"`{self.name}` is outside its plausible range, {low:g} to {high:g}")
         if self.rules.fill is not None:
@@ -145,10 +160,12 @@ class Column:
         labels = [label or self.rules.fill or "" for label in labels]
         known = {key_of(level): code for code, level in enumerate(self.levels or ())}
         codes = np.array([self.code_of(x) if x.endswith(".0") else known.get(key_of(x), -1) for x in labels])
+        if (found := np.asarray(codes[cell_codes])).min(initial=0) >= 0:
+            return found
         problems.add(np.array([not label for label in labels])[cell_codes], f"`{self.name}` is missing")
         keys = np.array([key_of(label) for label in labels], dtype=object)
         unseen = sorted(set(keys[codes < 0]) - {""})
         for key in unseen if len(unseen) <= _NAMED_LEVELS else ():
             problems.add((keys == key)[cell_codes], f'`{self.name}` has the unseen level "{key[:40]}"')
         problems.add((codes < 0)[cell_codes], f"`{self.name}` has one of {len(unseen)} unseen levels")
-        return np.asarray(codes[cell_codes])
+        return found

@@ -6,7 +6,7 @@ So they may import only numpy, pandas and scipy.
 
 import ast
 from dataclasses import asdict, dataclass, replace
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, reduce
 from typing import Any, Self
 
 import numpy as np
@@ -63,7 +63,8 @@ class Encoding:
 
     def read(self, frame: pd.DataFrame) -> tuple[dict[str, NDArray[Any]], Problems]:
         """Each predictor under its contract."""
-        headers = {column.name: find_column(column.name, frame.columns) for column in self.columns}
+        present = frame.columns.tolist()
+        headers = {column.name: find_column(column.name, present) for column in self.columns}
         if absent := [f"`{name}`" for name, header in headers.items() if header is None]:
             raise ValueError(f"the model needs the column {', '.join(absent)}")
         problems = Problems(len(frame))
@@ -72,7 +73,7 @@ class Encoding:
     def encode(self, frame: pd.DataFrame) -> tuple[NDArray[np.float64], Problems]:
         """The design matrix, one row for each row of `frame`. Rows that have a problem hold nothing usable."""
         values, problems = self.read(frame)
-        x = np.ones((len(frame), len(self.terms)), order="F")
+        x = np.empty((len(frame), len(self.terms)), order="F")
 
         @lru_cache(maxsize=4)  # neighbouring terms share a basis; holding every result would double the memory
         def result_of(expression: str) -> Any:
@@ -80,10 +81,12 @@ class Encoding:
 
         with np.errstate(all="ignore"):
             for position, term in enumerate(self.terms):
-                for factor in term.factors:
-                    result = result_of(factor.expression)
-                    x[:, position] *= result if factor.index is None else result[:, factor.index]
-                problems.add(~(np.abs(x[:, position]) < 1e100), f"`{term.name}` is undefined")
+                parts = (
+                    result_of(f.expression)[..., slice(None) if f.index is None else f.index] for f in term.factors
+                )
+                x[:, position] = cells = reduce(np.multiply, parts) if term.factors else 1.0
+                if not -1e100 < np.min(cells, initial=0) <= np.max(cells, initial=0) < 1e100:
+                    problems.add(~(np.abs(x[:, position]) < 1e100), f"`{term.name}` is undefined")
         return x, problems
 
 

@@ -138,7 +138,7 @@ def evaluate(node: ast.AST, values: Mapping[str, NDArray[Any]], code_of: Callabl
         case ast.BinOp(left=left, op=operator, right=right) if type(operator) in _TESTS:
             return test(operator, value(left), value(right))
         case ast.Compare(left=left, ops=[ast.Eq() | ast.NotEq() as equal], comparators=[ast.Constant(str(label))]):
-            return test(equal, value(left), code_of(column_name(left) or "", label))
+            return 1.0 * _TESTS[type(equal)](value(left), code_of(column_name(left) or "", label))
         case ast.Compare(left=left, ops=[comparison], comparators=[right]) if type(comparison) in _TESTS:
             return test(comparison, value(left), value(right))
         case ast.Call(args=arguments, keywords=keywords) if function_name(node) in FUNCTIONS:

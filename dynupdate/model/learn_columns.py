@@ -71,22 +71,22 @@ def holds_numbers(name: str, cells: "pd.Series[Any]", rules: Rules) -> bool:
 
 
 def _plausible(values: Floats) -> tuple[float, float] | None:
-    ordered = np.sort(values)
-    low, high = _last_before_gap(ordered[::-1]), _last_before_gap(ordered)
+    spare = len(values) // 20
+    ends = np.partition(values, [spare, -spare - 1])
+    lowest, highest = np.sort(ends[: spare + 1])[::-1], np.sort(ends[-spare - 1 :])
+    low, high = _last_before_gap(lowest, highest[0]), _last_before_gap(highest, lowest[0])
     if low == high:  # a flag that the baseline never raised is still a flag
         return (-_MARGIN, 1 + _MARGIN) if low in (0, 1) else None
     floor, ceiling = rounded_outwards(low - _MARGIN * (high - low), high + _MARGIN * (high - low), (high - low) / 10)
     return max(floor, _ABOVE_CODES) if low >= 0 else floor, ceiling
 
 
-def _last_before_gap(ordered: Floats) -> float:
+def _last_before_gap(tail: Floats, other_end: float) -> float:
     """The last value that is not a stray: a 999 among the baseline's ages must not make 999 plausible.
 
     Strays are at most 5% of the values, and lie ten widths beyond the rest, or 1.5 if they look like a missing code.
     """
-    spare = len(ordered) // 20
-    tail = ordered[len(ordered) - spare - 1 :]
-    widths, gaps = np.abs(tail[:-1] - ordered[spare]), np.abs(np.diff(tail))
+    widths, gaps = np.abs(tail[:-1] - other_end), np.abs(np.diff(tail))
     coded = np.isin(np.abs(tail[1:]), [99, 888, 999, 9999, 99999, 99.9, 999.9])
     strays = (widths > 0) & (gaps > np.where(coded, _MARGIN, 10) * widths)
     return float(tail[strays.argmax()] if strays.any() else tail[-1])

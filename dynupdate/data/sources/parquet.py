@@ -8,7 +8,7 @@ from typing import Any
 import pyarrow as pa
 
 from dynupdate.data.settings import FileSettings
-from dynupdate.data.sources.table import BATCH_ROWS, Cutoff, Table, check_size
+from dynupdate.data.sources.table import BATCH_ROWS, Cutoff, Table, check_size, read_ahead
 
 
 def open_parquet(path: Path, settings: FileSettings, names: Sequence[str]) -> Table:
@@ -21,10 +21,13 @@ def open_parquet(path: Path, settings: FileSettings, names: Sequence[str]) -> Ta
     def batches(positions: Sequence[int], cutoff: Cutoff | None) -> Iterator[list[pa.Array]]:
         chosen = [headers[position] for position in positions]
         with ParquetFile(path, pre_buffer=False) as file:
-            for group in range(metadata.num_row_groups):
-                if not (cutoff and _ends_before(metadata.row_group(group), headers[cutoff.column], cutoff.day)):
-                    for batch in file.iter_batches(BATCH_ROWS, [group], chosen, use_threads=False):
-                        yield [batch[name] for name in chosen]
+            groups = [
+                group
+                for group in range(metadata.num_row_groups)
+                if not (cutoff and _ends_before(metadata.row_group(group), headers[cutoff.column], cutoff.day))
+            ]
+            for batch in read_ahead(file.iter_batches(BATCH_ROWS, groups, chosen, use_threads=False) if groups else ()):
+                yield [batch[name] for name in chosen]
 
     return Table(path.name, headers, batches)
 

@@ -1,6 +1,7 @@
 """What every kind of source gives: its headers, and chosen columns in batches."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from datetime import date
 from importlib import import_module
@@ -44,6 +45,16 @@ def require(module: str, extra: str) -> ModuleType:
         return import_module(module)
     except ImportError:
         raise InputError(f"This source needs {module}; install it with: pip install 'dynupdate[{extra}]'") from None
+
+
+def read_ahead(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    """Arrow decodes the next batch on a second core while this one is checked."""
+    remaining = iter(batches)
+    with ThreadPoolExecutor(1) as pool:
+        coming = pool.submit(next, remaining, None)
+        while (batch := coming.result()) is not None:
+            coming = pool.submit(next, remaining, None)
+            yield batch
 
 
 def find_header(rows: Sequence[Sequence[object]], names: Sequence[str]) -> tuple[tuple[int, int], int]:

@@ -13,7 +13,7 @@ import pyarrow.csv as arrow_csv
 
 from dynupdate.data.findings import listed
 from dynupdate.data.settings import FileSettings
-from dynupdate.data.sources.table import HEAD_ROWS, Cutoff, Table, find_header
+from dynupdate.data.sources.table import HEAD_ROWS, Cutoff, Table, find_header, read_ahead
 from dynupdate.errors import InputError
 
 SEPARATORS = ",;\t|"
@@ -40,17 +40,19 @@ def open_text(path: Path, settings: FileSettings, names: Sequence[str]) -> Table
     width = len(headers) if "".join([*first[len(headers) :], *headers[len(first) :]]).strip() else len(first)
 
     def batches(positions: Sequence[int], cutoff: Cutoff | None) -> Iterator[list[pa.Array]]:
+        short: list[int] = []
         ragged: list[int] = []
         rows = skipped
 
         def on_ragged(row: Any) -> str:
-            nonlocal rows
-            rows += 1
+            short.append(row.number)
             if row.text.replace(separator, "").strip(' \t\r\n"\x1a'):
                 ragged.append(row.number)
             return "skip" if len(ragged) < _MOST_RAGGED else "error"
 
         chosen = [str(position) for position in positions]
+        # Without quotes below the header no cell spans lines, which makes for quicker parsing.
+        quoted = any(b'"' in block for block in _blocks(path, after=len("".join(lines[:skipped]))))
         reading = arrow_csv.ReadOptions(
             use_threads=False,
             block_size=_BLOCK,
@@ -59,11 +61,13 @@ def open_text(path: Path, settings: FileSettings, names: Sequence[str]) -> Table
             encoding=encoding,
         )
         parsing = arrow_csv.ParseOptions(
-            delimiter=separator, newlines_in_values=True, ignore_empty_lines=False, invalid_row_handler=on_ragged
+            delimiter=separator, newlines_in_values=quoted, ignore_empty_lines=False, invalid_row_handler=on_ragged
         )
         as_text = arrow_csv.ConvertOptions(include_columns=chosen, column_types=dict.fromkeys(chosen, pa.string()))
         try:
-            for batch in arrow_csv.open_csv(pa.input_stream(path), reading, parsing, as_text) if below else ():
+            for batch in read_ahead(
+                arrow_csv.open_csv(pa.input_stream(path), reading, parsing, as_text) if below else ()
+            ):
                 rows += batch.num_rows
                 yield batch.columns
         except (pa.ArrowInvalid, UnicodeError) as error:
@@ -76,7 +80,7 @@ def open_text(path: Path, settings: FileSettings, names: Sequence[str]) -> Table
                 f"{path.name}, {listed(ragged)}: the number of cells is not the header's {width}. If the file was cut "
                 f"short, export it again; otherwise remove notes and totals, and quote cells that hold {separator!r}."
             )
-        if _lines(path) > rows:
+        if quoted and _lines(path) > rows + len(short):
             _check_quotes(path, encoding, separator, width)
 
     return Table(path.name, headers[:width], batches, skipped + 1)
@@ -104,11 +108,16 @@ def _not_text(path: Path, encoding: str) -> InputError:
     )
 
 
+def _blocks(path: Path, after: int = 0) -> Iterator[bytes]:
+    with pa.input_stream(path) as file:
+        file.read(after)
+        yield from iter(lambda: file.read(1 << 20), b"")
+
+
 def _lines(path: Path) -> int:
     count, last = 0, b"\n"
-    with pa.input_stream(path) as file:
-        while block := file.read(_BLOCK):
-            count, last = count + (block.count(b"\n") or block.count(b"\r")), block[-1:]
+    for block in _blocks(path):
+        count, last = count + (block.count(b"\n") or block.count(b"\r")), block[-1:]
     return count + (last not in b"\r\n\0")
 
 
