@@ -6,8 +6,6 @@ from prefect.artifacts import create_markdown_artifact
 from dynupdate.config import load_config
 from dynupdate.flows.privacy import safe_errors
 from dynupdate.report import markdown
-from dynupdate.study.compare import compare
-from dynupdate.study.publish import check_folder, publish
 
 
 @flow(name="dynupdate-compare", persist_result=False)
@@ -25,6 +23,10 @@ def compare_flow(
     cluster: str | None = None,
 ) -> str:
     """Show what each strategy, interval and window would have done. `out` is relative to the config file."""
+    # Imported here, so that the scheduled update does not wait for them.
+    from dynupdate.study.compare import compare
+    from dynupdate.study.publish import check_folder, publish
+
     with safe_errors():
         settings = load_config(config)
         folder = settings.folder / out

@@ -42,6 +42,7 @@ _STYLE: dict[Any, Any] = {
     "axes.titlesize": 10,
     "axes.titleweight": "bold",
     "axes.titlelocation": "left",
+    "axes.titlepad": 8,
     "axes.formatter.useoffset": False,
     "axes.axisbelow": True,
     "axes.grid": True,

@@ -17,7 +17,8 @@ def number(value: float | None, digits: int = 3, *, sign: bool = False) -> str:
     """With a true minus sign, and a dash for what is undefined."""
     if value is None or not isfinite(value):
         return MISSING
-    text = f"{value:{'+' if sign else ''}z,.{digits}f}" if abs(value) < 1e9 else f"{value:{'+' if sign else ''}.1e}"
+    form = ".1e" if digits and abs(value) >= 1e6 else f"z,.{digits}f"
+    text = format(value, "+" * sign + form)
     return (text if round(value, digits) else text.lstrip("+")).replace("-", "\N{MINUS SIGN}")
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from markupsafe import Markup
 from matplotlib.axes import Axes
-from matplotlib.ticker import MaxNLocator, StrMethodFormatter
+from matplotlib.ticker import LogLocator, MaxNLocator, StrMethodFormatter
 
 from dynupdate.report import figures
 from dynupdate.report.figures import HALF, INK, MUTED, SQUARE, WIDE, canvas, period_axis, say_empty, to_svg
@@ -33,7 +33,7 @@ _METRICS = {
     "calibration_intercept": ("Calibration intercept", 0),
     "calibration_slope": ("Calibration slope", 1),
     "calibration_in_the_large": ("Calibration in the large", 0),
-    "hosmer_lemeshow": ("Hosmer\N{EN DASH}Lemeshow statistic", None),
+    "hosmer_lemeshow": ("Hosmer\N{EN DASH}Lemeshow (log scale)", None),
 }
 
 
@@ -72,8 +72,8 @@ def differences(summary: pd.DataFrame, recommended: ArmKey) -> list[Markup]:
 def boxes(periods: pd.DataFrame) -> list[Markup]:
     """The paper's Figure 2: a panel for each strategy, with a box of each arm's per-period differences from never."""
     rivals = periods[(periods["strategy"] != "never") & (periods["patients"] > 0)]
-    quartiles = 1000 * rivals.groupby(ARM)["brier_difference"].quantile(np.array([0.05, 0.95])).to_numpy()
-    low, high = _limits(quartiles, 0, quartiles.min(initial=0))
+    extremes = 1000 * rivals.groupby(ARM)["brier_difference"].agg(["min", "max"]).to_numpy()
+    low, high = _limits(extremes, 0)
     panels = []
     for strategy, rows in rivals.groupby("strategy", sort=False):
         colour = colour_of(str(strategy))
@@ -120,10 +120,7 @@ def metrics_by_period(periods: pd.DataFrame, featured: Sequence[ArmKey]) -> list
             axes, places = figure.subplots(), np.arange(series.shape[1])
             axes.set_title(title)
             if np.isfinite(series).any():
-                low, high = _limits(series, *([] if ideal is None else [ideal]))
-                axes.set_ylim(max(low, 0) if ideal is None else low, high)
-                if ideal is not None:
-                    axes.axhline(ideal, color=INK, linewidth=0.7, linestyle=(0, (4, 3)))
+                _scale(axes, series, ideal, logarithmic=column == "hosmer_lemeshow")
                 for arm, values in zip(featured, series, strict=True):
                     known = np.pad(np.isfinite(values), 1)
                     alone = list(np.flatnonzero(known[1:-1] & ~known[:-2] & ~known[2:]))  # a line would not show them
@@ -180,7 +177,7 @@ def cohorts(table: pd.DataFrame, unit: str) -> list[Markup]:
 
 
 def _sizes(arm: ArmKey) -> str:
-    return f"{arm[1]} / {arm[2]}" if STRATEGIES[arm[0]].windowed else str(arm[1])
+    return f"{arm[1]} / {arm[2]}" if STRATEGIES[arm[0]].windowed else f"every {arm[1]}"
 
 
 def _arms(rows: pd.DataFrame) -> Iterator[ArmKey]:
@@ -188,7 +185,7 @@ def _arms(rows: pd.DataFrame) -> Iterator[ArmKey]:
 
 
 def _of(table: pd.DataFrame, arm: ArmKey) -> pd.DataFrame:
-    return table[(table[ARM] == arm).all(axis=1)]
+    return table[(table[ARM] == list(arm)).all(axis=1)]
 
 
 def _size_for(arms: int) -> tuple[float, float]:
@@ -199,11 +196,27 @@ def _arm_axes(axes: Axes, arms: list[ArmKey], low: float, high: float) -> Axes:
     axes.set_title(arms[0][0])
     axes.set_yticks(range(len(arms)), [_sizes(arm) for arm in arms])
     axes.set(xlim=(low, high), ylim=(len(arms) - 0.4, -0.6), xlabel=_DIFFERENCE)
-    axes.set_ylabel("Interval / window" if STRATEGIES[arms[0][0]].windowed else "Interval")
+    if STRATEGIES[arms[0][0]].windowed:
+        axes.set_ylabel("Interval / window")
+    axes.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
     axes.grid(False)
     axes.grid(axis="x")
     axes.axvline(0, color=INK, linewidth=0.8)
     return axes
+
+
+def _scale(axes: Axes, values: Floats, ideal: float | None, *, logarithmic: bool) -> None:
+    if logarithmic:
+        low, high = _limits(np.log10(values.clip(0.1, 1e6)), 0.5, 1.5)
+        axes.set(yscale="log", ylim=(10**low, 10**high))
+        axes.yaxis.set_major_locator(LogLocator(subs=(1, 3) if high - low < 3 else (1,)))
+        axes.yaxis.set_major_formatter(StrMethodFormatter("{x:,.10g}"))
+        axes.minorticks_off()
+    elif ideal is None:
+        axes.set_ylim(max((limits := _limits(values))[0], 0), limits[1])
+    else:
+        axes.set_ylim(*_limits(values, ideal))
+        axes.axhline(ideal, color=INK, linewidth=0.7, linestyle=(0, (4, 3)))
 
 
 def _limits(values: Floats, *also: float) -> tuple[float, float]:

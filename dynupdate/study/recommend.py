@@ -47,22 +47,22 @@ def recommend(
     elif np.count_nonzero(patients) < FEWEST_PERIODS:
         reasons = [f"Under {FEWEST_PERIODS} {policy.period}s have patients, too few to tell any arms apart."]
     else:
-        reasons = [
-            f"{why}, and no arm clearly beat it."
-            + (" The default was beaten." * (DEFAULT in briers and arm != DEFAULT)),
-            *([_against_never(briers[arm] - briers[NEVER], patients, pooled[NEVER])] if arm != NEVER else []),
-            _ties(tied, list(briers)),
-        ]
+        reasons = [f"{why}, and no arm clearly beat it."]
+        if arm != NEVER:
+            reasons.append(_against_never(briers[arm] - briers[NEVER], patients, pooled[NEVER]))
+        reasons.append(_ties(tied, list(briers)))
         if arm != lowest:
             reasons.append(
                 f"The lowest Brier score was {pooled[lowest]:.5f} ({lowest}), against {pooled[arm]:.5f}; "
                 "a lead of that size may be luck."
             )
+    if arm != DEFAULT:
+        reasons.append(f"The default ({DEFAULT}) was {'clearly beaten' if DEFAULT in briers else 'not studied'}.")
     caution = None
     if as_published:
         caution = (
             "This is the paper's design, which ignores the outcome delay and has no guards. That flatters frequent "
-            "updates: run `dynupdate compare` without --as-published before you adopt this."
+            "updates: run the study again without --as-published before you adopt this."
         )
     return Recommendation(arm, _headline(arm, policy.period), tuple(reasons), caution, _table(arm, policy))
 
