@@ -3,9 +3,12 @@
 from dataclasses import dataclass
 from datetime import date
 
+import numpy as np
+
 from dynupdate.baseline import build_baseline, on_trial
 from dynupdate.config import Config
 from dynupdate.data.contract import RowFlow, admit, check_memory
+from dynupdate.data.extract import Extract
 from dynupdate.data.readiness import first_waiting
 from dynupdate.intake import take_in
 from dynupdate.model.columns import NO_NUMBER, key_of
@@ -49,6 +52,10 @@ def dry_run(config: Config, as_of: date, stored: Encoding | None = None) -> DryR
             for level in column.levels or ()
             if key_of(level) in NO_NUMBER - {"none"}
         ]
+    if config.model.scale in ("probability", "percent") and (clipped := _certain_scores(config, extract)):
+        notes.append(
+            f"{clipped:,} scores are exactly 0% or 100%; they are kept, and count as one in a million from it."
+        )
     periods = []
     for period, tally in sorted(extract.tallies.items()):
         label, flow, events = calendar.label(period), RowFlow(tally.rows, tally.unknown), tally.events
@@ -65,3 +72,8 @@ def dry_run(config: Config, as_of: date, stored: Encoding | None = None) -> DryR
             state = "stops the run" if period in breaches else "ready"
         periods.append(PeriodFlow(label, state, flow, events))
     return DryRun(periods, encoding, [*notes, waiting.reason], list(breaches.values()))
+
+
+def _certain_scores(config: Config, extract: Extract) -> int:
+    [(name, rules)], ends = config.rules.items(), config.model.score_range or ()
+    return sum(int(np.isin(rules.numbers(rows[name])[0], ends).sum()) for rows in extract.rows.values())

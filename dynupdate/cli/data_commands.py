@@ -1,5 +1,6 @@
 """The commands that read a user's files or write one: init, check, predict and export."""
 
+import io
 import os
 import sys
 from datetime import date, datetime
@@ -150,13 +151,15 @@ def _write(columns: "dict[str, pa.Array]", out: Path | None, config: "Config") -
     from dynupdate.data.spreadsheet import write_csv
 
     if out is None:
-        write_csv(columns, sys.stdout.buffer)
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(encoding="utf-8", newline="")
+        write_csv(columns, sys.stdout)
         return
     inputs = [config.path.name, config.data.source, config.model.coefficients, config.model.examples]
     if out.resolve() in [(config.folder / name).resolve() for name in inputs if isinstance(name, str)]:
         raise InputError(f"--out would overwrite {out}, which the config reads; name another file.")
     try:
-        with out.open("wb") as file:
+        with out.open("w", encoding="utf-8", newline="") as file:
             write_csv(columns, file)
     except OSError as error:
         raise InputError(f"Cannot write {out}: {error.strerror}.") from None

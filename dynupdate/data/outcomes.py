@@ -1,5 +1,6 @@
 """Each patient's outcome at the horizon: 1, 0, or NaN where it is not known."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -24,8 +25,8 @@ class Outcomes:
 
 
 def flag_key(label: str) -> str:
-    """One spelling for 1, 1.0, TRUE and yes."""
-    number = number_of([key := key_of(label)])[0]
+    """One spelling for 1, 1.0, "1,0", TRUE and yes."""
+    number = number_of([re.sub(r",0+$", "", key := key_of(label))])[0]
     return _FLAGS.get(key, key) if np.isnan(number) else label_of(number)
 
 

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from typing import BinaryIO
+from typing import TextIO
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -13,11 +13,11 @@ from dynupdate.model.columns import NUMBER
 _FORMULA = r"'*\s*[-+=@]|[\t\r]"
 
 
-def write_csv(columns: Mapping[str, pa.Array], file: BinaryIO) -> None:
-    file.write(",".join(columns).encode() + b"\n")
+def write_csv(columns: Mapping[str, pa.Array], file: TextIO) -> None:
+    file.write(",".join(columns) + "\n")
     for batch in pa.table(dict(columns)).to_batches(BATCH_ROWS):
         lines = pc.binary_join_element_wise(*map(_cells, batch.columns), ",")
-        file.write("\n".join([*lines.to_pylist(), ""]).encode())
+        file.write("\n".join([*lines.to_pylist(), ""]))
 
 
 def _cells(column: pa.Array) -> pa.Array:

@@ -83,7 +83,7 @@ class Rules:
     def labels(self, cells: "pd.Series[Any]") -> tuple[NDArray[np.intp], list[str]]:
         """The distinct labels after mapping, with "" for a missing one, and each cell's index among them."""
         if isinstance(cells.dtype, pd.CategoricalDtype):  # its codes are at hand, but only those in use count
-            codes = cells.array.codes.astype(np.intp)  # type: ignore[attr-defined]
+            codes = cells.array.codes.astype(np.intp)
             used = np.bincount(codes + 1, minlength=len(cells.dtype.categories) + 1)[1:] > 0
             codes, distinct = np.append(np.cumsum(used) - 1, -1)[codes], cells.dtype.categories.to_numpy()[used]
         else:

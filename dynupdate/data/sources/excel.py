@@ -26,7 +26,7 @@ def open_workbook(path: Path, settings: FileSettings, names: Sequence[str]) -> T
             titles = [title for title in workbook.sheet_names if key_of(settings.sheet or title) == key_of(title)]
             if not titles:
                 raise InputError(f"{path.name}: `sheet` must be one of {', '.join(workbook.sheet_names)}.")
-            sheets = {title: workbook.get_sheet_by_name(title) for title in titles}
+            sheets = {title: workbook.get_sheet_by_name(title, load_merged_cells=False) for title in titles}
     except (calamine.CalamineError, zipfile.BadZipFile):
         raise InputError(f"{path.name} is damaged, cut short or password-protected; save it again.") from None
     found = {title: find_header(sheet.to_python(False, HEAD_ROWS), names) for title, sheet in sheets.items()}

@@ -1,0 +1,142 @@
+import io
+import shutil
+import tomllib
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from tests.extracts import Registry, changed
+from tests.project import attempt, patients
+
+FRAME = patients()
+
+
+@pytest.fixture(scope="module")
+def registry(tmp_path_factory):
+    registry = Registry(tmp_path_factory.mktemp("run"), update={"strategy": "intercept"})
+    registry.do("run")
+    return registry
+
+
+def table(result):
+    return pd.read_csv(io.StringIO(result.out), dtype={"id": str}, keep_default_na=False, na_values={"risk": ""})
+
+
+def predict(registry, path, text, *options):
+    path.write_text(text, encoding="utf-8")
+    return table(registry.do("predict", path, *options))
+
+
+def test_predict_agrees_with_the_exported_table(registry, tmp_path):
+    for options in ([], ["--version", 2], ["--on", "2021-01-01"]):
+        b = table(registry.do("export", *options)).set_index("term").coefficient
+        risks = predict(registry, tmp_path / "a.csv", " Age ;SEX;id\n61,5;MALE;007\n", *options)
+        assert risks.id.tolist() == ["007"]
+        assert risks.risk[0] == pytest.approx(1 / (1 + np.exp(-b["Intercept"] - 61.5 * b["age"] - b["sex[male]"])))
+    exports = [registry.do("export", *options).out for options in ([], ["--on", "2021-07-01"], ["--version", 2])]
+    assert exports[0] != exports[1] == exports[2]
+
+
+def test_predict_gives_one_row_for_each_row_and_keeps_ids_text(registry, tmp_path):
+    text = 'id,age,sex\n=1+1,60,male\n-5,,male\n"a,""b",999,male\né,60,@x\né,old,male\n'
+    risks = predict(registry, tmp_path / "a.csv", text)
+    assert risks.id.tolist() == ["'=1+1", "-5", 'a,"b', "é", "é"]
+    assert risks.risk.notna().tolist() == [True, False, False, False, False]
+    for problem, cause in zip(risks.problem[1:], ["missing", "plausible", '"@x"', "not a number"], strict=True):
+        assert cause in problem
+
+
+def test_predict_without_ids_or_rows(registry, tmp_path):
+    assert predict(registry, tmp_path / "a.csv", "age,sex\n60,male\n,\n61,male\n").id.tolist() == ["1", "2", "3"]
+    assert predict(registry, tmp_path / "a.csv", "id,age,sex\n").columns.tolist() == ["id", "risk", "problem"]
+
+
+def test_predict_reads_other_formats_and_writes_a_file(registry, tmp_path):
+    FRAME.to_parquet(tmp_path / "a.parquet")
+    registry.do("predict", tmp_path / "a.parquet", "--out", tmp_path / "out.csv")
+    assert (tmp_path / "out.csv").read_text() == registry.do("predict", registry.folder / "patients.csv").out
+
+
+def test_predict_refusals(registry, tmp_path):
+    (path := tmp_path / "a.csv").write_text("id,age,sex\n1,60,male\n2,6")
+    source = registry.folder / "patients.csv"
+    for arguments in (
+        [path],
+        [tmp_path / "none.csv"],
+        [source, "--version", 1, "--on", "2021-01-01"],
+        [source, "--out", source],
+    ):
+        result = registry.attempt("predict", *arguments)
+        assert (result.code, result.out) == (2, "")
+    assert registry.attempt("export", "--out", source).code == 2
+
+
+def test_check_shows_the_flow_and_stores_nothing(tmp_path):
+    registry = Registry(tmp_path, changed(FRAME, "age", {600: 999, 601: None}))
+    out = registry.do("check", "--as-of", "2021-05-01").out
+    rows = {line.split()[0]: line.split()[1:] for line in reversed(out.splitlines())}
+    assert rows["2021Q1"] == ["150", "0", "2", "148", str(FRAME.outcome[602:750].sum()), "ready"]
+    assert rows["2021Q2"][-1] == "waits"
+    assert "Left out: 1 where `age` is missing." in out
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["dynupdate.toml", "patients.csv"]
+
+
+def drafted(folder, frame, name="rows.csv", *options):
+    if frame is not None:
+        frame.to_csv(folder / name, index=False)
+    result = attempt("init", folder / name, "--config", folder / "dynupdate.toml", *options)
+    assert result.code == 0, result.err
+    return (folder / "dynupdate.toml").read_text(encoding="utf-8")
+
+
+def test_init_leaves_out_what_is_no_predictor(tmp_path):
+    frame = FRAME.rename(columns={"id": "Patient ID", "date": "AdmissionDate", "outcome": "died30", "age": 'age "y"'})
+    frame = frame.assign(
+        birth_date="1950-03-04", los=FRAME.age, x9=FRAME.outcome * 3.0 + FRAME.age / 100, surname="Quixote",
+        remark=FRAME.id + "!", patchy=FRAME.age.where(FRAME.index < 1100), destination=np.where(FRAME.outcome & (FRAME.age > 65), "morgue", "other"),
+    )  # fmt: skip
+    text = drafted(tmp_path, frame)
+    config = tomllib.loads(text)
+    assert config["data"] == {"source": "rows.csv", "id": "Patient ID", "date": "AdmissionDate", "outcome": "died30"}
+    assert config["model"] == {"formula": '`age "y"` + sex', "baseline_until": "2020Q4"}
+    assert not any(value in text for value in ("Quixote", "P000", "1950", "morgue", "male"))
+    assert "`horizon`" in attempt("check", "--config", tmp_path / "dynupdate.toml").err
+    (tmp_path / "dynupdate.toml").write_text(text.replace('# horizon = ""', 'horizon = "30 days"'))
+    assert attempt("check", "--config", tmp_path / "dynupdate.toml").code == 0
+
+
+def test_init_asks_for_what_it_cannot_tell(tmp_path):
+    frame = FRAME.assign(date=22006, outcome=FRAME.outcome + 1, followup_days=9).rename(columns={"outcome": "status"})
+    text = drafted(tmp_path, frame)
+    edits = [line.split()[1] for line in text.splitlines() if "# EDIT" in line]
+    assert edits == ["event", "date_format", "horizon", "baseline_until"]
+    assert tomllib.loads(text)["data"]["days"] == "followup_days"
+
+
+def test_init_takes_an_encoding_and_a_sheet(tmp_path):
+    FRAME.to_csv(tmp_path / "a.txt", encoding="utf-16", sep="\t")
+    assert tomllib.loads(drafted(tmp_path, None, "a.txt", "--encoding", "UTF-16"))["data"]["encoding"] == "utf-16"
+    (tmp_path / "dynupdate.toml").unlink()
+    with pd.ExcelWriter(tmp_path / "a.xlsx") as book:
+        FRAME[:50].to_excel(book, sheet_name="a"), FRAME[:200].to_excel(book, sheet_name="b")
+    assert tomllib.loads(drafted(tmp_path, None, "a.xlsx", "--sheet", "b"))["data"]["sheet"] == "b"
+
+
+def test_init_never_overwrites_or_takes_a_patient_for_a_header(tmp_path):
+    (tmp_path / "prefect.yaml").write_text("mine")
+    text = drafted(tmp_path, FRAME)
+    assert attempt("init", tmp_path / "rows.csv", "--config", tmp_path / "dynupdate.toml").code == 2
+    assert [(tmp_path / name).read_text() for name in ("prefect.yaml", "dynupdate.toml")] == ["mine", text]
+    FRAME.to_csv(tmp_path / "bare.csv", header=False)
+    assert "no header" in attempt("init", tmp_path / "bare.csv", "--config", tmp_path / "other.toml").err
+
+
+def test_ist_from_a_bare_file_to_a_promoted_model(shared, tmp_path):
+    shutil.copy(shared / "data/ist.csv", tmp_path)
+    text, path = drafted(tmp_path, None, "ist.csv"), tmp_path / "dynupdate.toml"
+    assert not any(word in tomllib.loads(text)["model"]["formula"] for word in ("died", "outcome", "followup"))
+    path.write_text(text.replace('# horizon = ""', 'horizon = "6 months"'))
+    assert attempt("run", "--config", path).code == 0
+    assert "Version 1 " not in (result := attempt("export", "--config", path)).err
+    assert result.code == 0
