@@ -1,0 +1,104 @@
+from datetime import date, timedelta
+
+import pytest
+
+from dynupdate import load_config
+from dynupdate.job.lookup import find_model
+from tests.project import Project, patients
+
+WHO = ("--by", "The committee", "--reason", "as agreed")
+
+
+def test_under_review_nothing_is_promoted_until_a_person_approves(tmp_path):
+    project = Project(tmp_path, update={"strategy": "intercept", "promotion": "review"})
+    project.do("backfill", "--through", "2021Q2")
+    assert project.aliases() == {"champion": 1, "challenger": 3}
+    assert "Version 3" in project.alerts()["challenger-waiting"]
+
+    superseded = project.attempt("approve", *WHO, "--version", 2)
+    assert superseded.code == 2 and "superseded" in superseded.err
+    assert project.attempt("rollback", *WHO, "--to", 2).code == 2
+    assert project.attempt("approve", "--by", " ", "--reason", "x").code == 2
+
+    project.decide("approve", "--version", 3)
+    assert project.aliases() == {"champion": 3}
+    (decision,) = project.history()[-1]["decisions"]
+    assert (decision["action"], decision["by"], decision["reason"]) == ("approve", "The committee", "as agreed")
+    assert date.fromisoformat(decision["at"][:10]) >= date.today() - timedelta(1)
+    config = load_config(project.path)
+    assert [find_model(config, on=date.today() - timedelta(days))[0] for days in (1, 0)] == [1, 3]
+
+    project.do("backfill", "--through", "2021Q3")
+    assert project.versions()[-1].tags["parent"] == "3"
+    project.decide("reject", reason="too soon")
+    assert project.aliases() == {"champion": 3}
+    nothing = project.attempt("approve", *WHO)
+    assert nothing.code == 2 and "No challenger" in nothing.err
+    assert [row["brier"] for row in project.history()] == [row["baseline_brier"] for row in project.history()]
+
+
+def test_a_large_move_waits_as_the_challenger(tmp_path):
+    project = Project(tmp_path, update={"strategy": "intercept", "window": 1, "max_shift": 0.01})
+    project.do("backfill", "--through", "2021Q1")
+    assert project.aliases() == {"champion": 1, "challenger": 2}
+    assert {"update-held", "challenger-waiting"} <= set(project.alerts())
+    project.configure(update={"max_shift": None})
+    project.do("backfill", "--through", "2021Q2")
+    assert project.aliases() == {"champion": 3}
+
+
+def test_rollback_walks_back_and_the_next_run_builds_on_it(tmp_path):
+    project = Project(tmp_path, update={"strategy": "refit"})
+    project.do("backfill", "--through", "2021Q3")
+    for expected in (3, 2, 1):
+        project.decide("rollback")
+        assert project.aliases() == {"champion": expected}
+    assert "baseline" in project.attempt("rollback", *WHO).err
+    project.decide("rollback", "--to", 2)
+    project.do("backfill", "--through", "2021Q2")
+    assert project.aliases() == {"champion": 2}
+
+    project.configure(update={"strategy": "intercept"})
+    project.do("run")
+    assert project.equation(5).coefficients[1:] == project.equation(2).coefficients[1:]
+
+
+def test_adaptive_goes_on_from_the_model_that_a_person_put_back(tmp_path):
+    frame = patients(size=600)
+    last = frame.date >= "2021-10-01"
+    frame = frame[~last | (frame.index % 40 == 0)]  # too few to move the model far
+    project = Project(tmp_path, frame)
+    project.do("backfill", "--through", "2021Q3")
+    project.decide("rollback", "--to", 1)
+    project.do("run")
+    baseline, undone, after = (project.equation(version).risks(frame)[0].mean() for version in (1, 4, 5))
+    assert abs(after - baseline) < abs(after - undone)
+
+
+def test_an_alias_moved_in_mlflow_is_recorded_and_respected(tmp_path):
+    project = Project(tmp_path, update={"strategy": "intercept"})
+    project.do("backfill", "--through", "2021Q2")
+    project.client.set_registered_model_alias("risk", "champion", "1")
+    assert "champion-moved" in project.alerts() and project.status()["champion"] == 1
+    assert "moved the alias" in project.do("backfill", "--through", "2021Q2").err
+    assert project.aliases() == {"champion": 1}
+    assert [(each["action"], each["version"]) for each in project.history()[-1]["decisions"]] == [("alias", 1)]
+    project.do("backfill", "--through", "2021Q3")
+    assert project.versions()[-1].tags["parent"] == "1"
+
+
+@pytest.mark.parametrize("meddle", ["delete the version", "promote a stranger"])
+def test_a_champion_that_cannot_be_built_on_stops_the_job_until_a_rollback(tmp_path, meddle):
+    project = Project(tmp_path)
+    project.do("backfill", "--through", "2021Q2")
+    if meddle == "delete the version":
+        project.client.delete_model_version("risk", "3")
+    else:
+        stranger = project.client.create_model_version("risk", (tmp_path / "elsewhere").as_uri())
+        project.client.set_registered_model_alias("risk", "champion", stranger.version)
+    stopped = project.attempt("run")
+    assert stopped.code == 2 and "rollback --to" in stopped.err
+    project.decide("rollback", "--to", 2)
+    project.do("run")
+    assert project.aliases() == {"champion": project.history()[-1]["version"]}
+    assert project.equation().coefficients != project.equation(2).coefficients

@@ -1,0 +1,87 @@
+from unittest import mock
+
+import pytest
+from mlflow import MlflowClient
+
+from tests.project import Project, patients
+
+
+def corrected(frame):
+    """2021Q2 loses ten survivors, and three others turn out to have died."""
+    survivors = frame.index[(frame.date.dt.to_period("Q") == "2021Q2") & (frame.outcome == 0)]
+    return frame.assign(outcome=frame.outcome.mask(frame.index.isin(survivors[:3]), 1)).drop(survivors[3:13])
+
+
+def figures(project):
+    return [(row["period"], row["patients"], row["brier"], row["reason"]) for row in project.history()]
+
+
+def test_corrections_are_reported_and_stand_until_a_redo(tmp_path):
+    project, fresh = Project(tmp_path / "a"), Project(tmp_path / "b", corrected(patients()))
+    project.do("run")
+    fresh.do("run")
+    before, old_rows = project.snapshot(), project.history()
+
+    project.save(project.frame.sample(frac=1, random_state=0))
+    assert "changed" not in project.do("run").err
+    project.save(fresh.frame)
+    assert "2021Q2 (-10 patients, +3 events)." in project.do("run").err
+    assert "2021Q2" in project.alerts()["rows-changed"]
+    assert project.snapshot() == before
+
+    move = MlflowClient.set_registered_model_alias
+    with mock.patch.object(MlflowClient, "set_registered_model_alias", autospec=True, side_effect=move) as moves:
+        project.do("backfill", "--redo-from", "2021Q2")
+    assert [call.args[2:] for call in moves.call_args_list] == [("champion", "8")]
+    assert figures(project) == figures(fresh)
+    assert project.snapshot()["trends"] == fresh.snapshot()["trends"]
+    assert "rows-changed" not in project.alerts()
+    marks = [project.client.get_run(row["run_id"]).data.tags.get("superseded") for row in old_rows]
+    assert marks == [None, "true", "true", "true"]
+    assert [int(each.version) for each in project.versions() if each.tags.get("superseded")] == [3, 4, 5]
+
+    after = project.snapshot()
+    assert "already recorded" in project.do("backfill", "--redo-from", "2021Q2").err
+    project.do("backfill", "--through", "2021Q1")
+    assert project.snapshot() == after
+
+
+def test_a_redo_takes_todays_policy_and_can_start_at_the_baseline(tmp_path):
+    project = Project(tmp_path / "a")
+    project.do("run")
+    project.decide("rollback")
+    project.save(project.frame[20:])
+    assert "the baseline to 2020Q4 (-20 patients" in project.do("run").err
+    project.configure(update={"strategy": "refit"})
+    assert "decisions that people made" in project.do("backfill", "--redo-from", "2020Q1").out
+    fresh = Project(tmp_path / "b", project.frame, update={"strategy": "refit"})
+    fresh.do("run")
+    assert figures(project) == figures(fresh)
+    assert project.equation() == fresh.equation()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "named"),
+    [
+        (["--redo-from", "2022Q1"], "the last recorded period is 2021Q4"),
+        (["--redo-from", "2021Q2", "--through", "2021Q1"], "is before"),
+        (["--redo-from", "2021Q2", "--as-of", "2021-09-01"], "could not finish"),
+        (["--through", "spring"], "like 2009Q4"),
+    ],
+)
+def test_a_request_that_cannot_be_met_changes_nothing(tmp_path, arguments, named):
+    project = Project(tmp_path, update={"strategy": "never"})
+    project.do("run")
+    before = project.history()
+    result = project.attempt("backfill", *arguments)
+    assert result.code == 2 and named in result.err
+    assert project.history() == before
+
+
+def test_without_the_check_old_rows_are_not_compared(tmp_path):
+    project = Project(tmp_path, data={"check_history": False})
+    project.do("backfill", "--through", "2021Q3")
+    project.save(corrected(project.frame))
+    assert "changed" not in project.do("run").err
+    project.configure(data={"check_history": True})
+    assert "2021Q2 (-10 patients" in project.do("run").err
