@@ -68,7 +68,7 @@ def _decide(state: State, cohorts: Cohorts, period: int, policy: Policy) -> Deci
         return Decision(KEEP, f"No update is due until {cohorts.calendar.label(period + wait)}.")
     window = cohorts.window(period, policy.window_size)
     lead = cohorts.serves_from(period) - period + (policy.interval - 1) / 2
-    occasion = Occasion(current, window, policy.alpha, lead, state.memory)
+    occasion = Occasion(current, window, policy.alpha, lead, state.memory, policy.interval)
     if cohorts.as_published and window.patients:
         proposal = strategy.propose(occasion)
         return Decision(proposal.action, proposal.reason, proposal)

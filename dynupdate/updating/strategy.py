@@ -21,6 +21,7 @@ class Occasion:
     alpha: float
     lead: float  # periods from this one to the middle of the time that the update will serve
     memory: Memory | None = None
+    interval: int = 1  # periods that the update will serve
 
 
 @dataclass(frozen=True)

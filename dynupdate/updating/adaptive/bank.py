@@ -19,48 +19,57 @@ class Bank:
 
 @dataclass(frozen=True, eq=False)
 class Dynamics:
-    """What one period does to the state."""
+    """What a stretch of time does to the state."""
 
     switch: Floats  # the chance of going from one filter (row) to another (column)
     carry: Floats  # by filter, new part and old part
     noise: Floats  # by filter, state and state
+    push: Floats | float = 0.0  # the mean of the noise
+    entry: Floats | None = None  # more noise, for what has just switched to the filter
 
 
 def advance(bank: Bank, dynamics: Dynamics) -> Bank:
-    """The bank one period later, before that period's patients are seen."""
-    filters, size = bank.means.shape
+    """The bank after that time, before its patients are seen."""
+    filters = len(bank.weights)
     flow = dynamics.switch.T * np.maximum(bank.weights, 1e-200)  # no account is ever ruled out for good
     weights = flow.sum(axis=1)
-    means, covariances = blend(flow / weights[:, None], bank.means, bank.covariances)
+    shares = flow / weights[:, None]
+    means, covariances = blend(shares, bank.means, bank.covariances)
+    if dynamics.entry is not None:
+        covariances += (1 - np.diag(shares))[:, None, None] * dynamics.entry
 
     def carried(rows: Floats) -> Floats:
         return np.asarray(dynamics.carry @ rows.reshape(filters, dynamics.carry.shape[1], -1)).reshape(rows.shape)
 
-    return Bank(weights, carried(means), carried(carried(covariances).mT) + dynamics.noise)
+    return Bank(weights, carried(means) + dynamics.push, carried(carried(covariances).mT) + dynamics.noise)
 
 
 def blend(shares: Floats, means: Floats, covariances: Floats) -> tuple[Floats, Floats]:
     """The mean and covariance of the mixture with these shares, or of one mixture for each row of shares."""
-    blended = shares @ means
-    gaps = means - blended[..., None, :]
-    return blended, np.tensordot(shares, covariances, 1) + (gaps.mT * shares[..., None, :]) @ gaps
+    gaps = means - means[0]
+    gap = shares @ gaps
+    moments = shares @ (covariances + outer(gaps)).reshape(len(means), -1)
+    return means[0] + gap, moments.reshape(*gap.shape, gap.shape[-1]) - outer(gap)
 
 
-def weigh(bank: Bank, usual: tuple[Floats, Floats, Floats], log_freak: Floats) -> Bank:
+def weigh(bank: Bank, usual: tuple[Floats, Floats, Floats], log_freak: float) -> Bank:
     """Each filter's belief after a period that was either usual or a freak, which teaches nothing.
 
     `usual` holds each filter's log evidence, mean and covariance if the period was usual.
     """
     log_usual, means, covariances = usual
     evidence = np.logaddexp(log_usual, log_freak)
-    trust = np.exp(log_usual - evidence)[:, None, None]
-    move = (means - bank.means)[:, :, None]
-    covariances = trust * covariances + (1 - trust) * (bank.covariances + trust * move * move.mT)
+    trust, move = np.exp(log_usual - evidence)[:, None, None], means - bank.means
+    covariances = trust * covariances + (1 - trust) * (bank.covariances + trust * outer(move))
     log_weights = np.log(bank.weights) + evidence
     weights = np.exp(log_weights - log_weights.max())
-    return Bank(weights / weights.sum(), bank.means + (trust * move)[:, :, 0], covariances)
+    return Bank(weights / weights.sum(), bank.means + trust[:, 0] * move, covariances)
 
 
 def symmetric(bank: Bank) -> Bank:
     """Without the asymmetry that rounding leaves, so that one triangle holds each covariance exactly."""
-    return Bank(bank.weights, bank.means, (bank.covariances + bank.covariances.mT) / 2)
+    return Bank(bank.weights, bank.means, np.ascontiguousarray(bank.covariances + bank.covariances.mT) / 2)
+
+
+def outer(vectors: Floats) -> Floats:
+    return vectors[..., :, None] * vectors[..., None, :]

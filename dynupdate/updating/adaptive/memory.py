@@ -21,7 +21,8 @@ class Memory:
     origin: Floats  # a published equation, or zeros
     centre: Floats  # the typical patient, who follows the case mix
     scale: Floats  # 0 for a predictor that has not varied yet
-    weight: float  # the information behind `centre`; 0 until there is one
+    patients: float  # behind `centre`, the older ones counting for less; 0 until there is a centre
+    just_adopted: bool  # the next period is the first after the baseline
     level: Bank
     effects: Bank
 
@@ -32,7 +33,8 @@ class Memory:
             "origin": self.origin.tolist(),
             "centre": self.centre.tolist(),
             "scale": self.scale.tolist(),
-            "weight": self.weight,
+            "patients": self.patients,
+            "just_adopted": self.just_adopted,
             "level": _pack(self.level),
             "effects": _pack(self.effects),
         }
@@ -46,7 +48,8 @@ class Memory:
             )
         origin, centre, scale = (np.array(document[name], dtype=float) for name in ("origin", "centre", "scale"))
         level, effects = _unpack(document["level"]), _unpack(document["effects"])
-        return cls(document["years_per_period"], origin, centre, scale, document["weight"], level, effects)
+        patients, just_adopted = document["patients"], document["just_adopted"]
+        return cls(document["years_per_period"], origin, centre, scale, patients, just_adopted, level, effects)
 
 
 def _pack(bank: Bank) -> dict[str, Any]:

@@ -3,46 +3,72 @@
 import numpy as np
 
 from dynupdate.stats.logistic import Floats, Prior, fit
+from dynupdate.updating.adaptive.evidence import without_level
 
-TAILS = 0.25
-TOTAL, TOTAL_DF, EACH_DF = 1.0, 2.0, 4.0
-PUBLISHED_EACH, PUBLISHED_SPREAD, PUBLISHED_LEVEL = 0.25, 0.25, 0.5
+TAILS, PRIOR_TAILS = 0.2, 0.15  # powers of the kurtosis that widen a scale, and that narrow a prior further
+TOTAL, TOTAL_DF = 0.7, 2.0  # the log odds' usual standard deviation, and how many effects that belief is worth
+OWN_DF = 3.0
+TOGETHER = 0.35
+ROOM, ROOM_DF, ALIASED = 0.5, 1.5, 5e-4
 
 
-def scales(x: Floats, centre: Floats) -> Floats:
-    """Each column's standard deviation, widened by its tails so that a rare flag is not expected to have a vast effect.
+def scales(departures: Floats) -> Floats:
+    """Each column's standard deviation, widened by its tails so that a rare flag is not expected to have a vast effect."""
+    deviation, _, kurtosis = _shape(departures)
+    return np.asarray(deviation * kurtosis**TAILS)
 
-    It is 0 for a column that does not leave the centre.
-    """
-    squares = (x - centre) ** 2
-    variance = squares.mean(axis=0)
-    varies = variance > 1e-22 * centre**2
-    squares /= np.where(varies, variance, 1)
-    return np.asarray(varies * np.sqrt(variance) * ((squares**2).mean(axis=0) / 3) ** TAILS)
+
+def _shape(departures: Floats) -> tuple[Floats, Floats, Floats]:
+    """Standard deviation, skewness, and kurtosis as a multiple of a normal distribution's."""
+    deviation = np.sqrt(np.einsum("ij,ij->j", departures, departures) / len(departures))
+    standard = departures / np.where(deviation > 0, deviation, 1)
+    squares = standard**2
+    third, fourth = (np.einsum("ij,ij->j", squares, other) / len(squares) for other in (standard, squares))
+    return deviation, third, np.where(deviation > 0, fourth / 3, 1)
 
 
 def learn(z: Floats, y: Floats) -> tuple[Floats, Floats]:
-    """Prior variances for the effects, by empirical Bayes, and the coefficients that the baseline gives under them.
-
-    Effects share a Student t distribution, so a few strong ones do not stop the weak ones from being shrunk.
-    """
+    """The effects' prior covariance, by empirical Bayes, and the coefficients that the baseline gives under it."""
     k = z.shape[1] - 1
-    variances = np.full(k, TOTAL**2 / max(k, 1))
-    shared, coefficients = TOTAL**2 / max(k, 1), np.zeros(k + 1)
-    for _ in range(2):
-        precision = np.diag(1 / np.append(25, variances))
-        fitted = fit(z, y, prior=Prior(np.zeros(k + 1), precision), start=coefficients)
-        data, pull = fitted.information - precision, fitted.information @ fitted.coefficients
-        for _ in range(15):
-            covariance = np.linalg.inv(data + np.diag(1 / np.append(25, variances)))
-            coefficients = covariance @ pull
-            squares = (coefficients**2 + np.diag(covariance))[1:]
-            variances = (EACH_DF * shared + squares) / (EACH_DF + 1)
-            shared = (TOTAL_DF * TOTAL**2 / max(k, 1) + shared * (squares / variances).sum()) / (TOTAL_DF + k)
-    return variances, coefficients
+    _, skewness, kurtosis = _shape(z[:, 1:])
+    precision = np.diag(np.append(0.04, np.full(k, 0.2)))
+    fitted = fit(z, y, prior=Prior(np.zeros(k + 1), precision))
+    for _ in range(2):  # the first, loose fit can lie far from where the prior leads
+        curvature = without_level(fitted.information)
+        covariance = _likeliest(curvature - precision[1:, 1:], curvature @ fitted.coefficients[1:], skewness, kurtosis)
+        precision[1:, 1:] = np.linalg.inv(covariance)
+        fitted = fit(z, y, prior=Prior(np.zeros(k + 1), precision), start=fitted.coefficients)
+    return covariance, fitted.coefficients
 
 
-def around_published(effects: Floats) -> Floats:
-    """The covariance of a published model's effects in a new setting."""
-    k = len(effects)
-    return PUBLISHED_EACH**2 * np.eye(k) / max(k, 1) + PUBLISHED_SPREAD**2 * np.outer(effects, effects)
+def _likeliest(information: Floats, score: Floats, skewness: Floats, kurtosis: Floats) -> Floats:
+    """Three parts, sized by MacKay's (1992) iteration from the log likelihood's curvature and its gradient at 0.
+
+    Each effect has its own Student t part, so a few strong ones do not stop the weak ones from being shrunk. Flags and
+    long tails share a part, as they tend to point the same way. Nearly collinear terms, such as age and its square,
+    get room for the large and opposite coefficients that they need.
+    """
+    k = len(score)
+    usual, widths = TOTAL**2 / max(k, 1), kurtosis**-PRIOR_TAILS
+    tails = np.tanh(2 * skewness) * widths
+    together, collinear = TOGETHER * usual * np.outer(tails, tails), _collinear(information)
+    own, shared, room = np.ones(k), usual, ROOM * usual
+    for _ in range(8):
+        variances = own * shared * widths**2
+        covariance = np.diag(variances) + together + room * collinear
+        narrowing = np.linalg.inv(np.eye(k) + information @ covariance)
+        pull, tightening = narrowing @ score, narrowing @ information
+        squares, learnt = (variances * pull / widths) ** 2, variances * np.diag(tightening)
+        shared = (TOTAL_DF * usual + (squares / own).sum()) / (TOTAL_DF + learnt.sum())
+        own = (OWN_DF + squares / shared) / (OWN_DF + learnt)
+        needed = ROOM_DF * ROOM * usual + room**2 * pull @ collinear @ pull
+        room = needed / (ROOM_DF + room * (collinear * tightening).sum())
+    return np.asarray(covariance)
+
+
+def _collinear(information: Floats) -> Floats:
+    """The inverse of the terms' correlations where they are nearly collinear; 0 where not at all, or exactly."""
+    lengths = np.sqrt(np.maximum(np.diag(information), 0) + 1e-3)
+    values, vectors = np.linalg.eigh(information / np.outer(lengths, lengths))
+    values = np.clip(values, 0, 1)
+    return np.asarray((vectors * (1 - values) ** 4 * values / (values**2 + ALIASED**2)) @ vectors.T)

@@ -11,14 +11,16 @@ from math import ceil
 
 import numpy as np
 
-from dynupdate.stats.logistic import Floats, Prior, expit, fit
-from dynupdate.updating.adaptive import effects, level, prior
-from dynupdate.updating.adaptive.bank import Bank, advance, symmetric
+from dynupdate.stats.logistic import Floats, expit
+from dynupdate.updating.adaptive import effects, evidence, level, prior
+from dynupdate.updating.adaptive.bank import advance, symmetric
 from dynupdate.updating.adaptive.memory import Memory
 from dynupdate.updating.cohort import Cohort
 
-FEWEST = 10  # patients whose averages may be stored as the centre and scales
+FEWEST = 10  # patients whose averages may be stored as a centre or a scale
 CASE_MIX_YEARS = 2.0  # how long the typical patient is remembered
+NEW_SETTING_LEVEL, NEW_SETTING = 0.8, effects.Size(0.25, 0.3)  # how far off a published equation is likely to be
+LEEWAY = effects.Size(0.1)  # lets a large cohort take its parabola to where it is, however sure the filters are
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,31 +36,24 @@ def start(
 
     `published` is an equation that was not fitted on these rows; with it, the baseline may be empty.
     """
-    k = baseline[0].x.shape[1] - 1 if published is None else len(published) - 1
-    origin = np.zeros(k + 1) if published is None else np.array(published, dtype=float)
-    blank = level.begin(0, prior.PUBLISHED_LEVEL**2), effects.begin(np.zeros(k), prior.around_published(np.zeros(k)))
-    memory, pooled = Memory(float(years_per_period), origin, np.zeros(k), np.zeros(k), 0.0, *blank), None
+    origin = np.zeros(baseline[0].x.shape[1]) if published is None else np.array(published, dtype=float)
+    none = np.zeros(len(origin) - 1)
+    blank = level.begin(0, NEW_SETTING_LEVEL**2), effects.begin(effects.changes([NEW_SETTING], none)[0], none)
+    memory = Memory(float(years_per_period), origin, none, none, 0.0, False, *blank)
     if sum(map(len, baseline)):
-        x, y = np.concatenate([cohort.x for cohort in baseline]), np.concatenate([cohort.y for cohort in baseline])
+        x, y = _pooled(baseline)
         memory = _measure(memory, x)
-        if published is None:
-            z = _standardised(memory, x)
-            variances, coefficients = prior.learn(z, y)
-            pooled = coefficients[1:]
-            memory = replace(
-                memory, level=level.begin(coefficients[0], 1), effects=effects.begin(np.zeros(k), np.diag(variances))
-            )
-            memory = _follow_case_mix(
-                memory, _typical(z, z @ coefficients)[0], memory.weight, 1, pooled, np.zeros((k, k))
-            )
-    for cohort in baseline:
-        memory = _absorb(memory, cohort, pooled)
-    return reduce(absorb, later, memory)
+        memory = _develop(memory, baseline, x, y) if published is None else reduce(absorb, baseline, memory)
+    return reduce(absorb, later, _storable(replace(memory, just_adopted=True)))
 
 
 def absorb(memory: Memory, cohort: Cohort) -> Memory:
     """The memory after one more calendar period, which may be empty."""
-    return _absorb(memory, cohort, None)
+    memory = _measure(memory, cohort.x)
+    z, offset = _standardised(memory, cohort.x), cohort.x @ memory.origin
+    memory = _learn_effects(memory, z, cohort.y, offset, memory.years_per_period, None)
+    memory = _learn_level(memory, z, cohort.y, offset, *effects.current(memory.effects))
+    return _storable(replace(memory, just_adopted=False))
 
 
 def forecast(memory: Memory, lead: float, span: int = 1) -> Forecast:
@@ -68,110 +63,107 @@ def forecast(memory: Memory, lead: float, span: int = 1) -> Forecast:
     path = level.ahead(memory.level, years, ceil(served[-1]))
     mean, variance = (np.interp(served, np.arange(len(path)), column).mean() for column in path.T)
     bank = memory.effects
-    if (steps := ceil(lead)) > 0:
-        dynamics = effects.dynamics(years * lead / steps, _whole(memory, effects.current(bank)[0]))
-        for _ in range(steps):
-            bank = advance(bank, dynamics)
-    effect_means, covariance = effects.current(bank)
-    to_raw = np.vstack([-memory.centre, np.eye(k)]) * _inverse(memory.scale)
-    coefficients, variances = memory.origin + to_raw @ effect_means, ((to_raw @ covariance) * to_raw).sum(axis=1)
+    if lead > 0:
+        bank = advance(bank, effects.dynamics(years * lead, _whole(memory, effects.current(bank)[0])))
+    departures, covariance = effects.current(bank)
+    to_raw = np.vstack([-memory.centre, np.eye(k)]) * _per_unit(memory)
+    coefficients, variances = memory.origin + to_raw @ departures, ((to_raw @ covariance) * to_raw).sum(axis=1)
     coefficients[0] += mean
     variances[0] += variance
-    variances[1:][memory.scale == 0] = np.nan
+    # A term that has never varied has no scale yet; its interval is the prior's for a change of one unit.
+    variances[1:] += (memory.scale == 0) * np.diag(covariance)
     return Forecast(coefficients, np.sqrt(variances))
 
 
 def recentre(memory: Memory, coefficients: Floats) -> Memory:
-    """Continue from a person's choice of equation, as unsure as before and with no trend."""
+    """Continue from a person's choice of equation, as unsure as before and with no trend, step or season under way."""
+    memory = replace(memory, origin=np.array(coefficients, dtype=float))
+    bank = effects.begin(effects.current(memory.effects)[1], _whole(memory, np.zeros(len(memory.scale))))
+    return _storable(replace(memory, level=level.begin(0, level.current(memory.level)[1]), effects=bank))
+
+
+def _develop(memory: Memory, baseline: Sequence[Cohort], x: Floats, y: Floats) -> Memory:
+    """Learn a prior from the whole baseline, then run the filters through it, so that they start knowing its drift.
+
+    Effects go a year at a time, which keeps a long baseline quick. The pooled fit stands in for their early, rough
+    estimates.
+    """
+    covariance, coefficients = prior.learn(_standardised(memory, x), y)
+    pooled, years = coefficients[1:], memory.years_per_period
+    memory = replace(memory, level=level.begin(coefficients[0], 1), effects=effects.begin(covariance, pooled))
+    for end in range(len(baseline), 0, -(year := round(1 / years)))[::-1]:
+        periods = baseline[max(end - year, 0) : end]
+        x, y = _pooled(periods)
+        memory = _learn_effects(memory, _standardised(memory, x), y, np.zeros(len(y)), years * len(periods), pooled)
     covariance = effects.current(memory.effects)[1]
-    return replace(
-        memory,
-        origin=np.array(coefficients, dtype=float),
-        level=level.settle(memory.level, 0),
-        effects=symmetric(effects.begin(np.zeros(len(covariance)), covariance)),
-    )
+    for cohort in baseline:
+        z = _standardised(memory, cohort.x)
+        memory = _learn_level(memory, z, cohort.y, np.zeros(len(cohort)), pooled, covariance)
+    return memory
 
 
-def _absorb(memory: Memory, cohort: Cohort, pooled: Floats | None) -> Memory:
-    """Within the baseline, its `pooled` effects stand in for the filters' own, which start from nothing."""
-    years = memory.years_per_period
-    memory = _measure(memory, cohort.x)
-    whole = _whole(memory, effects.current(memory.effects)[0] if pooled is None else pooled)
-    level_bank = advance(memory.level, level.dynamics(years))
-    effects_bank = advance(memory.effects, effects.dynamics(years, whole))
-    memory = replace(memory, level=level_bank, effects=effects_bank)
-    if len(cohort):
-        z, offset = _standardised(memory, cohort.x), cohort.x @ memory.origin
-        expected = level.current(level_bank)[0]
-        summary = _summarise(z, cohort.y, offset, expected, effects_bank, pooled)
-        effects_bank = effects.observe(effects_bank, *summary, whole)
-        mean, covariance = effects.current(effects_bank)
-        mean = mean if pooled is None else pooled
-        offset = offset + z @ np.append(0, mean)
-        typical, weight = _typical(z, offset + expected)
-        level_bank = level.observe(level_bank, offset, float(cohort.y.sum()), float(typical @ covariance @ typical))
-        memory = replace(memory, level=level_bank, effects=effects_bank)
-        if memory.weight:
-            remembered = memory.weight * np.exp(-years / CASE_MIX_YEARS)
-            memory = _follow_case_mix(
-                memory, typical, weight + remembered, weight / (weight + remembered), mean, covariance
-            )
-    return replace(memory, level=symmetric(memory.level), effects=symmetric(memory.effects))
+def _learn_effects(memory: Memory, z: Floats, y: Floats, offset: Floats, years: float, near: Floats | None) -> Memory:
+    whole = _whole(memory, effects.current(memory.effects)[0] if near is None else near)
+    bank = advance(memory.effects, effects.dynamics(years, whole, memory.just_adopted))
+    if len(y) and memory.scale.any():
+        mean, covariance = effects.current(bank) if near is None else (near, 0.0)
+        covariance = covariance + effects.changes([LEEWAY], whole)[0]
+        data = evidence.about_effects(z, y, offset, level.current(memory.level)[0], mean, covariance)
+        bank = effects.observe(bank, data, years, whole)
+    return replace(memory, effects=symmetric(bank))
 
 
-def _summarise(
-    z: Floats, y: Floats, offset: Floats, expected: float, bank: Bank, pooled: Floats | None
-) -> tuple[Floats, Floats, Floats]:
-    """Effects near the period's posterior, and there the log likelihood's gradient and curvature, whatever the level."""
-    mean, covariance = effects.current(bank)
-    k = len(mean)
-    precision = np.eye(k + 1)
-    room = 0.01 * np.eye(k) / max(k, 1)
-    precision[1:, 1:] = np.linalg.inv(covariance + room if pooled is None else room)
-    belief = Prior(np.append(expected, mean if pooled is None else pooled), precision)
-    fitted = fit(z, y, offset=offset, prior=belief)
-    information = fitted.information[1:, 1:] - precision[1:, 1:]
-    information -= np.outer(fitted.information[0, 1:], fitted.information[0, 1:]) / fitted.information[0, 0]
-    return fitted.coefficients[1:], (precision @ (fitted.coefficients - belief.mean))[1:], information
+def _learn_level(memory: Memory, z: Floats, y: Floats, offset: Floats, mean: Floats, covariance: Floats) -> Memory:
+    """Given the effects' mean and covariance. Then the centre follows the case mix, and takes the level with it."""
+    bank = advance(memory.level, level.dynamics(memory.years_per_period, memory.just_adopted))
+    if not len(y):
+        return replace(memory, level=bank)
+    offset = offset + z @ np.append(0, mean)
+    risk = expit(offset + level.current(bank)[0])
+    totals = (risk * (1 - risk) + 1e-9) @ z
+    typical = totals[1:] / totals[0]
+    blur = float(typical @ covariance @ typical)
+    bank = level.observe(bank, offset, float(y.sum()), blur)
+    if not memory.patients:
+        return replace(memory, level=bank)
+    patients = max(memory.patients * np.exp(-memory.years_per_period / CASE_MIX_YEARS), FEWEST) + len(y)
+    share = len(y) / patients
+    bank = level.shift(bank, share * float(typical @ mean), share**2 * blur)
+    return replace(memory, level=bank, centre=memory.centre + share * typical * memory.scale, patients=float(patients))
 
 
 def _measure(memory: Memory, x: Floats) -> Memory:
-    """Give a scale to each predictor that varies for the first time."""
-    if (memory.weight and memory.scale.all()) or len(x) < (1 if memory.weight else FEWEST):
-        return memory
-    centre = memory.centre if memory.weight else x[:, 1:].mean(axis=0)
-    scale, new = memory.scale.copy(), memory.scale == 0
-    scale[new] = prior.scales(x[:, 1:][:, new], centre[new])
-    if memory.weight:
-        return replace(memory, centre=centre, scale=scale)
-    bank = effects.begin(np.zeros(len(scale)), prior.around_published(memory.origin[1:] * scale))
-    return replace(memory, centre=centre, scale=scale, weight=1.0, effects=bank)
+    """Find the centre once there are enough patients, and a scale for each term that varies for the first time."""
+    if not memory.patients and len(x) >= FEWEST:
+        centre = x[0, 1:] + (x[:, 1:] - x[0, 1:]).mean(axis=0)  # exact for a constant term
+        scale = prior.scales(x[:, 1:] - centre)
+        whole = memory.origin[1:] * scale
+        bank = effects.begin(effects.changes([NEW_SETTING], whole)[0], whole)
+        return replace(memory, centre=centre, scale=scale, patients=float(FEWEST), effects=bank)
+    if len(x) >= FEWEST and (new := memory.scale == 0).any():
+        departures, scale = x[:, 1:][:, new] - memory.centre[new], memory.scale.copy()
+        scale[new] = prior.scales(departures * (np.abs(departures) > 1e-12 * np.abs(memory.centre[new])))
+        return replace(memory, scale=scale)
+    return memory
 
 
-def _follow_case_mix(
-    memory: Memory, typical: Floats, weight: float, share: float, mean: Floats, covariance: Floats
-) -> Memory:
-    """Move the centre by `share` of the way to the typical patient, and the level with it."""
-    move = share * typical
-    bank = level.shift(memory.level, float(move @ mean), float(move @ covariance @ move))
-    return replace(memory, centre=memory.centre + move * memory.scale, weight=float(weight), level=bank)
-
-
-def _typical(z: Floats, log_odds: Floats) -> tuple[Floats, float]:
-    risk = expit(log_odds)
-    totals = (risk * (1 - risk) + 1e-12) @ z
-    return totals[1:] / totals[0], float(totals[0])
+def _pooled(cohorts: Sequence[Cohort]) -> tuple[Floats, Floats]:
+    return np.concatenate([cohort.x for cohort in cohorts]), np.concatenate([cohort.y for cohort in cohorts])
 
 
 def _standardised(memory: Memory, x: Floats) -> Floats:
     z = x - np.append(0, memory.centre)
-    z *= np.append(1, _inverse(memory.scale))
+    z *= np.append(1, _per_unit(memory))
     return z
+
+
+def _per_unit(memory: Memory) -> Floats:
+    return np.divide(1, memory.scale, out=np.zeros(len(memory.scale)), where=memory.scale > 0)
 
 
 def _whole(memory: Memory, departures: Floats) -> Floats:
     return memory.origin[1:] * memory.scale + departures
 
 
-def _inverse(scale: Floats) -> Floats:
-    return np.divide(1, scale, out=np.zeros(len(scale)), where=scale > 0)
+def _storable(memory: Memory) -> Memory:
+    return replace(memory, level=symmetric(memory.level), effects=symmetric(memory.effects))

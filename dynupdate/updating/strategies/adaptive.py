@@ -20,6 +20,6 @@ def learn(state: State, cohorts: Cohorts, period: int) -> Memory:
 
 def propose(occasion: Occasion) -> Proposal:
     assert occasion.memory is not None
-    forecast = adaptive.forecast(occasion.memory, occasion.lead)
+    forecast = adaptive.forecast(occasion.memory, occasion.lead, occasion.interval)
     reason = adaptive.describe(occasion.memory, occasion.current, forecast.coefficients, occasion.window.terms)
     return Proposal("adaptive", forecast.coefficients, reason, forecast.standard_errors)

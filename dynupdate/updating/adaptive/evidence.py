@@ -1,0 +1,72 @@
+"""What a cohort says about the level and about the effects. The filters see only this, never the rows."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from dynupdate.stats.logistic import Floats, Prior, expit, fit
+
+_BIN = 0.75  # log odds
+_NODES, _NODE_WEIGHTS = np.polynomial.hermite_e.hermegauss(5)
+
+
+@dataclass(frozen=True, eq=False)
+class Parabola:
+    """The log likelihood of the effects, near `at`."""
+
+    at: Floats
+    gradient: Floats
+    information: Floats
+
+
+def about_effects(z: Floats, y: Floats, offset: Floats, level: float, mean: Floats, covariance: Floats) -> Parabola:
+    """Drawn at the posterior mode under this belief about the effects. The level is nearly free, and integrated out."""
+    precision = np.eye(len(mean) + 1)
+    precision[1:, 1:] = np.linalg.inv(covariance)
+    belief = Prior(np.append(level, mean), precision)
+    fitted = fit(z, y, offset=offset, prior=belief)
+    gradient = precision @ (fitted.coefficients - belief.mean)  # at the mode, the data pull as hard as the prior
+    return Parabola(fitted.coefficients[1:], gradient[1:], without_level(fitted.information) - precision[1:, 1:])
+
+
+def without_level(information: Floats) -> Floats:
+    return np.asarray(information[1:, 1:] - np.outer(information[0, 1:], information[0, 1:]) / information[0, 0])
+
+
+def level_posteriors(mean: Floats, variance: Floats, offset: Floats, events: float) -> tuple[Floats, Floats, Floats]:
+    """Log evidence, mean and variance of the level under each Gaussian prior.
+
+    It integrates around each mode, since with few events the mode alone overstates the risk.
+    """
+    offsets, counts = _binned(np.clip(offset, -40 - mean[-1], 40 - mean[-1]))
+    mode, low, high = mean, mean + (events - len(offset)) * variance, mean + events * variance
+    for _ in range(100):
+        risk = expit(mode[:, None] + offsets)
+        precision = (risk * (1 - risk)) @ counts + 1 / variance
+        step = (events - risk @ counts - (mode - mean) / variance) / precision
+        moving = step**2 * precision > 1e-3
+        if not moving.any():
+            break
+        low, high = np.where(step > 0, mode, low), np.where(step < 0, mode, high)
+        mode = mode + np.clip(step, -2, 2)
+        mode = np.where(moving & ((mode <= low) | (mode >= high)), (low + high) / 2, mode)  # Newton's steps can cycle
+    levels = (mode + step)[:, None] + _NODES / np.sqrt(precision)[:, None]
+    log_odds = levels[:, :, None] + offsets
+    log_mass = events * levels - (np.maximum(log_odds, 0) + np.log1p(np.exp(-np.abs(log_odds)))) @ counts
+    log_mass += _NODES**2 / 2 - (levels - mean[:, None]) ** 2 / (2 * variance[:, None])
+    peak = log_mass.max(axis=1)
+    mass = np.exp(log_mass - peak[:, None]) * _NODE_WEIGHTS
+    total = mass.sum(axis=1)
+    after = (mass * levels).sum(axis=1) / total
+    after_variance = (mass * (levels - after[:, None]) ** 2).sum(axis=1) / total
+    return peak + np.log(total) - np.log(precision * variance) / 2, after, after_variance
+
+
+def _binned(offset: Floats) -> tuple[Floats, Floats]:
+    """Offsets and counts that stand in for the patients: two points for each bin, with its mean and variance."""
+    bins = ((offset - offset.min()) / _BIN).astype(np.intp)
+    counts = np.bincount(bins)
+    means = np.bincount(bins, offset) / np.maximum(counts, 1)
+    spreads = np.sqrt(np.bincount(bins, (offset - means[bins]) ** 2) / np.maximum(counts, 1))
+    filled = counts > 0
+    return np.append((means - spreads)[filled], (means + spreads)[filled]), np.tile(counts[filled] / 2, 2)
