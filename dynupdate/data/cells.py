@@ -4,7 +4,6 @@ Which it is can be told only at the end: "01" is a label among "A" and "B", and 
 kept as written, unless a batch has more different values than any category.
 """
 
-import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -12,19 +11,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from dynupdate.data import fingerprint
+from dynupdate.data.numbers import Numbers
 from dynupdate.errors import InputError
-from dynupdate.model.columns import NO_NUMBER, NUMBER, key_of, label_of, number_of
+from dynupdate.model.columns import NO_NUMBER, key_of, label_of, number_of
 from dynupdate.model.learn_columns import MAX_LEVELS
 from dynupdate.stats.logistic import Floats
 
 MAX_LABELS = 20_000  # in one column, before any `map`
 _PROBE = 1000
-_COMMA = r"^[+-]?([1-9][0-9]{0,2}(\.[0-9]{3})+|[0-9]*),[0-9]+([eE][+-]?[0-9]+)?$"
-_GROUPED = r"^[+-]?[1-9][0-9]{0,2}(G[0-9]{3})+(D[0-9]*)?$"
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -44,14 +41,13 @@ class Cells:
 
 
 class Gatherer:
-    def __init__(self, name: str, decimal: str | None, *, text: bool = False) -> None:
-        self.name, self.decimal, self.text = name, decimal, text
+    def __init__(self, name: str, decimal: str | None, *, text: bool = False, number: bool = False) -> None:
+        """`text` and `number` say what the column is, where that is known."""
+        self.name, self.reader, self.text = name, Numbers(decimal), text
         self.codes: dict[str, int] = {}
         self.values: Floats = np.empty(0)  # of each label, NaN if it is no number
         self._hashes = np.empty(0, np.uint64)
-        self._measured = False
-        # What the column shows of its decimal mark: "comma", "1,234" or "1.234".
-        self.marks: set[str] = set()
+        self._measured = number
 
     def read(self, cells: pa.Array) -> Cells:
         if pa.types.is_temporal(cells.type) or (self.text and not pa.types.is_floating(cells.type)):
@@ -63,7 +59,7 @@ class Gatherer:
             encoded = cells.dictionary_encode(null_encoding="encode")
             if self.text or len(encoded.dictionary) <= _PROBE:
                 return Cells(self._coded(encoded), None)
-        numbers = self._numbers(cells)
+        numbers = self.reader.read(cells)
         if not (worded := np.isnan(numbers)).any():
             self._measured = True
             return Cells(None, numbers)
@@ -79,7 +75,7 @@ class Gatherer:
         labels = ["" if cell is None or cell != cell else label_of(cell) for cell in encoded.dictionary.to_pylist()]
         if new := [label for label in dict.fromkeys(labels) if label not in self.codes]:
             keys = [key_of(label) for label in new]
-            values = self._numbers(pa.array(keys, pa.string()))
+            values = self.reader.read(pa.array(keys, pa.string()))
             values = np.where(np.isnan(values), number_of(keys), values)
             self.codes |= {label: len(self.codes) + i for i, label in enumerate(new)}
             self.values = np.append(self.values, values)
@@ -93,34 +89,6 @@ class Gatherer:
             f"`{self.name}` has over {MAX_LABELS:,} different labels, which is the limit, and a category takes at most "
             f"{MAX_LEVELS}. Take it out of the config if it is an id or free text."
         )
-
-    def _numbers(self, texts: pa.Array) -> Floats:
-        def matching(pattern: str, cells: pa.Array) -> pa.Array:
-            return pc.match_substring_regex(cells, pattern).fill_null(False)
-
-        def all_grouped(mark: str, cells: pa.Array) -> bool:
-            marked = cells.filter(pc.match_substring(cells, mark))
-            return bool(pc.all(matching(rf"^\s*[+-]?[1-9][0-9]{{0,2}}[{mark}][0-9]{{3}}\s*$", marked)).as_py())
-
-        if all_grouped(".", texts[:100]):
-            self.marks.add("1.234")
-        if self.decimal != ",":
-            # Arrow also reads "inf" and "nan", which are words here.
-            try:
-                if np.isfinite(quick := np.asarray(texts.cast(pa.float64()))).all():
-                    return quick
-            except pa.ArrowInvalid:
-                pass
-        texts, decimal = pc.utf8_trim_whitespace(texts), self.decimal
-        if pc.any(pc.match_substring(texts, ",")).as_py() and len(commas := texts.filter(matching(_COMMA, texts))):
-            self.marks.add("1,234" if all_grouped(",", commas) else "comma")
-            if decimal is None:
-                texts = pc.if_else(matching(_COMMA, texts), _without(texts, ".", ","), texts)
-        if decimal:
-            group = "." if decimal == "," else ","
-            grouped = matching(_GROUPED.replace("G", f"[{group}]").replace("D", re.escape(decimal)), texts)
-            texts = pc.if_else(grouped, _without(texts, group, decimal), pc.replace_substring(texts, decimal, "."))
-        return np.asarray(pc.if_else(matching(f"^{NUMBER}$", texts), texts, None).cast(pa.float64()))
 
     def numbers(self, cells: Cells) -> Floats:
         return np.asarray(self._each(cells, self.values, cells.numbers))
@@ -160,10 +128,6 @@ class Gatherer:
         return columns
 
 
-def _without(texts: pa.Array, group: str, decimal: str) -> pa.Array:
-    return pc.replace_substring(pc.replace_substring(texts, group, ""), decimal, ".")
-
-
 def joined(parts: list[Cells]) -> Cells:
     codes = (np.full(len(part), -1, np.int32) if part.codes is None else part.codes for part in parts)
     coded, measured = any(p.codes is not None for p in parts), any(p.numbers is not None for p in parts)
@@ -172,12 +136,11 @@ def joined(parts: list[Cells]) -> Cells:
 
 
 def doubts_about_decimals(gatherers: Iterable[Gatherer]) -> list[str]:
-    """1,234 is a thousand times 1,234, and which is meant may not be guessed."""
-    numeric = [each for each in gatherers if each.decimal is None and each.marks and each.numeric]
-    commas = any("comma" in each.marks for each in numeric)
+    numeric = [each for each in gatherers if each.numeric]
+    proven = {mark for each in numeric for mark in each.reader.proven}
     return [
-        f"`{each.name}` has numbers written like {mark}, where the mark could set off decimals or thousands; set "
+        f"`{each.name}` has numbers written like 1{mark}234, where the mark could set off decimals or thousands; set "
         '`decimal = ","` or `decimal = "."` in [data].'
         for each in numeric
-        if (mark := "1.234" if commas else "1,234") in each.marks
+        if (mark := each.reader.mark_in_doubt(proven))
     ]

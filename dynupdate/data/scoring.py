@@ -44,7 +44,10 @@ def predictor_frames(
     batches: Iterator[Batch], encoding: Encoding, decimal: str | None
 ) -> Iterator[tuple[Batch, pd.DataFrame]]:
     """Each batch's predictors, read as the job reads them."""
-    gatherers = [Gatherer(column.name, decimal, text=bool(column.levels)) for column in encoding.columns]
+    gatherers = [
+        Gatherer(column.name, decimal, text=bool(column.levels), number=not column.levels)
+        for column in encoding.columns
+    ]
     for batch in batches:
         columns = {each.name: each.columns([each.read(batch.columns[each.name])])[0] for each in gatherers}
         yield batch, pd.DataFrame(columns, index=range(len(batch.rows)), copy=False)

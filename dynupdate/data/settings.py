@@ -19,7 +19,7 @@ def _span(text: str) -> str:
     return text
 
 
-SpanText = Annotated[str, BeforeValidator(str), AfterValidator(_span)]
+SpanText = Annotated[str, BeforeValidator(label_of), AfterValidator(_span)]
 Label = Annotated[str, BeforeValidator(lambda x: label_of(x) if isinstance(x, str | int | float | date) else x)]
 Labels = Annotated[tuple[Label, ...], BeforeValidator(lambda x: x if isinstance(x, list | tuple) else [x])]
 AnyCase = BeforeValidator(lambda x: x.strip().lower() if isinstance(x, str) else x)

@@ -8,7 +8,8 @@ from dynupdate.model.columns import key_of
 # Known only after the patient arrived. A predictor wrongly left out costs little; one of these wrongly kept ruins it.
 _AFTERWARDS = (
     r"outcome|death|dead|died|deceas|mortal|surviv|alive|vital|status|event|censor|follow|contact|discharg|readmi"
-    r"|relaps|recurr|complicat|expir|endpoint|postop|post op|stay|target|true risk|failure (day|time|date)|last seen|^y$"
+    r"|relaps|recurr|complicat|expir|endpoint|postop|post op|stay|target|true risk|failure (day|time|date)"
+    r"|last seen|^y$"
     r"|\b(fu|futime|fustat|los|os|dfs|pfs|dod|tte|label|post|time|days|dies|die|mort|dth|cause|result|end)\b"
 )
 _IDENTIFYING = (

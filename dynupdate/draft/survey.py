@@ -1,6 +1,7 @@
 """Finds in an extract the columns that a config names, a baseline, and predictors that would not stop a run."""
 
 import re
+from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -60,10 +61,11 @@ def survey(source: str, folder: Path, saved: FileSettings) -> Survey:
 
     y = np.full(len(next(iter(columns.values()))), np.nan)
     if status:
-        y = np.select([flags[status] == "1", flags[status] == "0"], [1.0, 0.0], np.nan)
-        if set(flags[status]) - NO_NUMBER - {"0", "1"}:
-            result.needs |= set() if "event_date" in result.roles else {"event"}
-            y = np.where(np.isin(flags[status], list(NO_NUMBER)), np.nan, flags[status] == max(flags[status]))
+        # Until the event is named, the second commonest value stands in for it: the draft needs only a count.
+        common = [key for key, _ in Counter(flags[status]).most_common() if key not in NO_NUMBER][:2]
+        if not set(common) <= {"0", "1"} and "event_date" not in result.roles:
+            result.needs.add("event")
+        y = np.where(np.isin(flags[status], common), flags[status] == ("1" if "0" in common else common[-1]), np.nan)
     periods = _periods(result, columns)
     in_baseline = periods <= _end_of_baseline(result, periods, y)
     candidates = {name: cells for name, cells in columns.items() if name not in result.roles.values()}
@@ -134,7 +136,7 @@ def _choose_predictors(
     early = early & known if (early & known).any() else known
     rarer = min((y[early] == 1).sum(), (y[early] == 0).sum())
     room = max(2, rarer // _EVENTS_PER_TERM) if rarer else 30
-    groups = pd.factorize(np.where(early, -np.inf, periods), use_na_sentinel=False)[0]
+    groups = pd.factorize(np.where(early | np.isnan(periods), -np.inf, periods))[0]
     lost = np.zeros(len(y), bool)
     for name, cells in columns.items():
         if reason := result.left_out.get(name) or why_not_a_predictor(name):

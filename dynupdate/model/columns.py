@@ -25,13 +25,14 @@ def label_of(cell: object) -> str:
 
 
 def key_of(cell: object) -> str:
-    """Labels and column names match regardless of case, padding and how accents are encoded."""
+    """Labels and column names match regardless of case, padding, a closing full stop and how accents are encoded."""
     return _key_of_text(cell if type(cell) is str else label_of(cell))
 
 
 @lru_cache(maxsize=4096)
 def _key_of_text(text: str) -> str:
-    return unicodedata.normalize("NFKC", label_of(text)).casefold()
+    key = unicodedata.normalize("NFKC", label_of(text)).casefold()
+    return key.removesuffix(".") if key[-2:-1].isalpha() else key
 
 
 def number_of(keys: Sequence[str]) -> NDArray[np.float64]:

@@ -103,7 +103,7 @@ class _Freezer(ast.NodeTransformer):
             family = "rcs" if learn is _natural else function_name(node)
             for call_stated in self.stated:
                 if (function_name(call_stated), ast.dump(call_stated.args[0])) == (family, ast.dump(node.args[0])):
-                    return _Freezer(self.value, ()).visit(deepcopy(call_stated))
+                    return _Freezer(self.value, ()).visit_Call(deepcopy(call_stated))
             raise
         return ast.parse(call.replace("(x", f"({ast.unparse(node.args[0])}", 1), mode="eval").body
 

@@ -2,6 +2,7 @@
 
 import re
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
@@ -21,9 +22,12 @@ def learn_column(name: str, cells: "pd.Series[Any]", rules: Rules, formula: Form
     if name not in formula.categories and (name in formula.numbers or rules.range or holds_numbers(name, cells, rules)):
         values = rules.numbers(cells)[0]
         if not np.isfinite(values).any():
-            raise InputError(f"`{name}` holds no numbers in the baseline; check the column, or how `formula` uses it.")
+            raise InputError(
+                f"`{name}` is empty or holds no numbers in the baseline; check the column, or how `formula` uses it."
+            )
         return checked(Column(name, plausible=_plausible(values[np.isfinite(values)]), rules=rules))
-    spellings = sorted(filter(None, [*rules.labels(cells)[1], rules.fill]))
+    labels = [normalize("NFC", label) for label in [*rules.labels(cells)[1], rules.fill] if label]
+    spellings = sorted(labels, key=lambda label: (label.isascii(), -len(label), label))  # the plainest one wins
     levels = sorted({key_of(label): label for label in spellings}.values(), key=key_of)
     if not 0 < len(levels) <= MAX_LEVELS:
         raise InputError(
@@ -62,7 +66,7 @@ def holds_numbers(name: str, cells: "pd.Series[Any]", rules: Rules) -> bool:
     if numbers == len(keys) or numbers > max(_FEW, len(keys) / 2):
         return True
     # Measurements read as labels would give a wrong model, and would be stored in it.
-    if numbers > len(keys) / 2 or sum(bool(re.match(r"[-<>]?\d", key)) for key in keys) > max(_FEW, len(keys) / 2):
+    if numbers > len(keys) / 2 or sum(bool(re.match(r"\W{0,3}\d", key)) for key in keys) > max(_FEW, len(keys) / 2):
         raise InputError(
             f"`{name}` mixes numbers and text in the baseline. If it is a category, write C({name}) in `formula`; if "
             f"it is a number, correct the text or list it under `missing` in [data.columns.{name}]."

@@ -58,7 +58,9 @@ def read_table(source: str | dict[str, float], folder: Path, encoding: str | Non
         rows = [Row(term, value) for term, value in source.items()]
     else:
         rows = _read_file(folder / source, encoding)
-    if unreadable := [f"`{row.term}`" for row in rows if not np.isfinite(row.coefficient)]:
+    if unreadable := [
+        f"`{row.term}`" if row.term else "a row with no term" for row in rows if not np.isfinite(row.coefficient)
+    ]:
         raise InputError(f"`coefficients` has no plain number for {', '.join(unreadable[:5])}; write one like -0.25.")
     return tuple(rows)
 

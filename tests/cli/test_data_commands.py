@@ -93,9 +93,14 @@ def drafted(folder, frame, name="rows.csv", *options):
 def test_init_leaves_out_what_is_no_predictor(tmp_path):
     frame = FRAME.rename(columns={"id": "Patient ID", "date": "AdmissionDate", "outcome": "died30", "age": 'age "y"'})
     frame = frame.assign(
-        birth_date="1950-03-04", los=FRAME.age, x9=FRAME.outcome * 3.0 + FRAME.age / 100, surname="Quixote",
-        remark=FRAME.id + "!", patchy=FRAME.age.where(FRAME.index < 1100), destination=np.where(FRAME.outcome & (FRAME.age > 65), "morgue", "other"),
-    )  # fmt: skip
+        birth_date="1950-03-04",
+        los=FRAME.age,
+        x9=FRAME.outcome * 3.0 + FRAME.age / 100,
+        surname="Quixote",
+        remark=FRAME.id + "!",
+        patchy=FRAME.age.where(FRAME.index < 1100),
+        destination=np.where(FRAME.outcome & (FRAME.age > 65), "morgue", "other"),
+    )
     text = drafted(tmp_path, frame)
     config = tomllib.loads(text)
     assert config["data"] == {"source": "rows.csv", "id": "Patient ID", "date": "AdmissionDate", "outcome": "died30"}

@@ -1,4 +1,5 @@
 from datetime import date
+from decimal import Decimal
 
 import numpy as np
 import pandas as pd
@@ -71,6 +72,32 @@ def test_a_mark_that_could_be_either(tmp_path, decimal, expected):
     assert "`decimal" in registry.refusal()
     registry.configure(data={"decimal": decimal})
     assert registry.rows().age.tolist() == [expected, 987]
+
+
+@pytest.mark.parametrize("written", ["1,234.5", "1.234,5", "1 234,5", "1'234.5", "1\u202f234.5", "1234,5", "1,2345e3"])
+def test_numbers_that_can_be_read_only_one_way(tmp_path, written):
+    registry = Registry(tmp_path).write(f"id;date;outcome;age;sex\n1;2020-01-01;1;{written};m\n2;2020-01-02;0;987;f\n")
+    assert registry.rows().age.tolist() == [1234.5, 987]
+
+
+@pytest.mark.parametrize("ages", [("7.123,4", "7.000"), ("7,123.4", "7,000")])
+def test_whole_thousands_among_decimals_are_not_misread(tmp_path, ages):
+    assert "`decimal" in Registry(tmp_path, FRAME[:2].assign(age=ages)).refusal()
+
+
+def test_one_column_settles_the_decimal_mark_for_another(tmp_path):
+    assert Registry(tmp_path, FRAME[:1].assign(age="1,234", sex="0,5")).rows().age.tolist() == [1.234]
+
+
+def test_true_numbers_are_not_read_as_text_with_a_decimal_comma(tmp_path):
+    config = Registry(tmp_path, data={"decimal": ","}).config
+    for ages in ([1.234, "2,5"], [Decimal("1.234"), Decimal("2.5")]):
+        assert config.read(FRAME[:2].assign(age=ages)).rows[200].age.tolist() == [1.234, 2.5]
+
+
+def test_measurements_never_become_levels(tmp_path):
+    said = Registry(tmp_path, FRAME.assign(age=[f"({age:.0f})" for age in FRAME.age])).refusal()
+    assert "mixes numbers and text" in said
 
 
 def test_points_beside_decimal_commas_are_not_taken_for_decimals(tmp_path):

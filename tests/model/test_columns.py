@@ -34,7 +34,7 @@ def test_rules_act_alike_on_every_type(dtype):
 @pytest.mark.parametrize("dtype", ["object", "str", "category"])
 def test_labels(dtype):
     column = Column("x", levels=("a", "B c", "1"), rules=Rules(missing=("?",), map=(("z", "A"),)))
-    assert read(column, [" A", "b  C", "Z", "1.0", "?", ".", "01"], dtype) == [
+    assert read(column, [" A.", "b  C", "Z", "1.0", "?", ".", "01"], dtype) == [
         *[0, 1, 0, 2, "`x` is missing", "`x` is missing"],
         '`x` has the unseen level "01"',
     ]

@@ -99,8 +99,9 @@ def test_spellings(tmp_path, intercept, male):
 
 def test_a_table_from_r(tmp_path):
     (tmp_path / "r.csv").write_text(
-        '"";"Estimate";"Std. Error"\n"(Intercept)";\N{MINUS SIGN}5,5;1\n"age";0,08;1\n"age\'";0,01;1\n"flagTRUE";0,1;1\n'
-        '"sexfemale";-0,5;1\n"I(age^2)";0,0001;1\n"I(age > 70)TRUE";0,2;1\n"sexfemale:flagTRUE";0,3;1\n"sexmale";ref;\n',
+        '"";"Estimate";"Std. Error"\n"(Intercept)";\N{MINUS SIGN}5,5;1\n"age";0,08;1\n"age\'";0,01;1\n'
+        '"flagTRUE";0,1;1\n"sexmale";ref;\n'
+        '"sexfemale";-0,5;1\n"I(age^2)";0,0001;1\n"I(age > 70)TRUE";0,2;1\n"sexfemale:flagTRUE";0,3;1\n',
         encoding="utf-8",
     )
     formula = "rcs(age, [40, 60, 80]) + flag * sex + I(age**2) + I(age > 70)"

@@ -151,6 +151,8 @@ def _plain(cells: pa.Array, name: str) -> pa.Array:
         return pa.array(cells.to_numpy(zero_copy_only=False) / np.timedelta64(1, "D"))
     if pa.types.is_primitive(cells.type) and not pa.types.is_null(cells.type):
         return cells
+    if pa.types.is_decimal(cells.type) and cells.type.scale:
+        return cells.cast(pa.string()).cast(pa.float64())  # by way of text, which rounds as a CSV file would
     if cells.type == pa.uuid():
         return pa.array([cell and str(cell) for cell in cells.to_pylist()], pa.string())
     try:

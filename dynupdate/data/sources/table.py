@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from datetime import date
+from decimal import Decimal
 from importlib import import_module
 from types import ModuleType, NoneType
 from typing import Any
@@ -68,9 +69,21 @@ def find_header(rows: Sequence[Sequence[object]], names: Sequence[str]) -> tuple
 def array_of(cells: Sequence[Any]) -> pa.Array:
     """Python values as one column. Mixed kinds become text, and so do times, each of which keeps its own offset."""
     kinds = set(map(type, cells)) - {NoneType}
+    if kinds == {Decimal}:
+        return array_of([cell if cell is None else _plain_number(cell) for cell in cells])
     if kinds in ({str}, {float}, {date}, {bool}) or (kinds == {int} and all(abs(c or 0) < 2**63 for c in cells)):
         return pa.array(cells, from_pandas=True)
-    return pa.array([None if pd.isna(cell) is True else label_of(cell) for cell in cells], pa.string())
+    return pa.array([None if pd.isna(cell) is True else _text(cell) for cell in cells], pa.string())
+
+
+def _plain_number(cell: Decimal) -> int | float:
+    return int(cell) if cell.as_tuple().exponent == 0 else float(cell)
+
+
+def _text(cell: object) -> str:
+    """A true number gets a fourth decimal, so that `decimal = ","` cannot take its point for thousands."""
+    text = label_of(cell)
+    return text + "0" if isinstance(cell, float | Decimal) and text[-4:-3] == "." and "e" not in text else text
 
 
 def frame_table(frame: pd.DataFrame, name: str) -> Table:
