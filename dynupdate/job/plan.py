@@ -12,11 +12,13 @@ from dynupdate.documents import digest
 from dynupdate.errors import InputError
 from dynupdate.intake import Intake, take_in
 from dynupdate.job.corrections import changed_entries, correction_alert
+from dynupdate.job.outlook import early_alerts, reference_after
 from dynupdate.model.equation import Encoding
 from dynupdate.model.learn_columns import checked
 from dynupdate.records.entry import BY_A_PERSON, MEMORY, Entry
 from dynupdate.records.history import History, last_of
-from dynupdate.records.record import Alert
+from dynupdate.records.record import Alert, Record
+from dynupdate.review.levels import check_levels
 from dynupdate.updating.strategies import STRATEGIES
 
 if TYPE_CHECKING:
@@ -42,6 +44,7 @@ class Plan:
     baseline: Baseline | None = None  # to register first
     redo_from: str | None = None  # a redo to begin
     problems: tuple[str, ...] = ()  # of the periods after `periods`, which stop the run
+    before: Record | None = None  # of the last period, or the baseline, before `periods`
 
 
 def pull(config: Config, request: Request, ledger: "Ledger | None") -> Plan:
@@ -58,8 +61,11 @@ def pull(config: Config, request: Request, ledger: "Ledger | None") -> Plan:
     first = calendar.parse(done.period) + 1 if done else config.baseline_until
 
     encoding = under_rules(ledger.equation(line[-1].champion).encoding, config) if ledger and done else None
-    since = _earliest_needed(config, done, first)
+    before = ledger.record(done) if ledger and done else None
+    since = _earliest_needed(config, before, first)
     extract = config.read(since=since, labels=[c.name for c in encoding.columns if c.levels] if encoding else ())
+    for column in config.review.group_columns:
+        check_levels(column, extract.rows.values())
     checked_since = None if config.data.check_history else since
     if ledger and redo_from and _already_redone(config, ledger, redo_from, extract, checked_since):
         plan = pull(config, replace(request, redo_from=None), ledger)
@@ -80,7 +86,9 @@ def pull(config: Config, request: Request, ledger: "Ledger | None") -> Plan:
         plan = replace(plan, intake=intake, baseline=baseline, problems=tuple(breaches.values()))
     if redo_from:
         _check_redo_reaches(config, history, last, limit, plan)
-    return replace(plan, periods=range(first + (done is None), last + 1), encoding=encoding, redo_from=redo_from)
+    periods = range(first + (done is None), last + 1)
+    plan = replace(plan, periods=periods, encoding=encoding, redo_from=redo_from, before=before)
+    return replace(plan, alerts=[*plan.alerts, *_early_warnings(config, plan, ledger, line, request.as_of)])
 
 
 def check_identity(config: Config, line: list[Entry]) -> None:
@@ -115,11 +123,25 @@ def policy_of(config: Config) -> dict[str, Any]:
     return config.update.model_dump() | {"window": config.update.window_size}
 
 
-def _earliest_needed(config: Config, done: Entry | None, first: int) -> int | None:
+def _early_warnings(config: Config, plan: Plan, ledger: "Ledger | None", line: list[Entry], as_of: date) -> list[Alert]:
+    recorded = last_of(line, "baseline")
+    frozen = plan.baseline.equation if plan.baseline else ledger and recorded and ledger.equation(recorded.champion)
+    if not frozen or not plan.encoding:
+        return []
+    frozen, reference = replace(frozen, encoding=plan.encoding), plan.before.reference if plan.before else None
+    if plan.intake:
+        planned = range(plan.periods.start - bool(plan.baseline), plan.periods.stop)
+        reference = reference_after(config, plan.extract, plan.intake, frozen, planned, reference)
+    return early_alerts(config, plan.extract, frozen, reference, plan.waiting.period, as_of)
+
+
+def _earliest_needed(config: Config, before: Record | None, first: int) -> int | None:
     """None where every row is needed: for the baseline, or to start a strategy that has a memory."""
-    if done is None or (STRATEGIES[config.update.strategy].learn and MEMORY not in done.digests):
+    if before is None or (STRATEGIES[config.update.strategy].learn and MEMORY not in before.entry.digests):
         return None
-    return first - config.update.window_size + 1
+    carried = before.evaluation and before.evaluation.carried
+    waiting = carried.earliest_needed(first, config.review, config.calendar.per_year) if carried else first
+    return min(waiting, first - config.update.window_size + 1)
 
 
 def _redo_start(config: Config, request: Request, history: History, limit: int | None) -> str | None:

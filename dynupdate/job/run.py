@@ -18,17 +18,17 @@ from dynupdate.job.decisions import follow_alias
 from dynupdate.job.lookup import entry_row, reading
 from dynupdate.job.plan import Plan, Request, pull, under_rules
 from dynupdate.job.publish import publish
+from dynupdate.job.reviewer import Reviewer, attachments_of
 from dynupdate.job.stages import Stage, directly
 from dynupdate.model.equation import Equation
 from dynupdate.records.history import History, last_of, serving_from
 from dynupdate.records.record import Alert, Record
-from dynupdate.review.period import evaluate
 from dynupdate.tracking.ledger import FAILURE_TAG, Ledger
 from dynupdate.tracking.location import locate
 from dynupdate.tracking.store import store_errors
 from dynupdate.tracking.writer import Writer, writing
 from dynupdate.updating.state import Memory, State
-from dynupdate.updating.step import Scores, step
+from dynupdate.updating.step import step
 
 T = TypeVar("T")
 
@@ -92,8 +92,10 @@ class _Run:
         plan = self.plan
         if plan.redo_from:
             self._begin_redo(plan.redo_from)
+        reviewer = Reviewer(config, self.ledger, plan)
         if plan.baseline:
-            self._commit(drafts.baseline_record(config, self.ledger.history, plan), plan.baseline.equation)
+            record = reviewer.completed(drafts.baseline_record(config, self.ledger.history, plan))
+            self._commit(record, plan.baseline.equation)
         self._amend_contract()
 
         state = None
@@ -102,28 +104,28 @@ class _Run:
             if self._follow_alias() or state is None:
                 self._amend_contract()
                 state = self._restore(period)
-            state = self._process(period, state)
+            state = self._process(period, state, reviewer)
         self._follow_alias()
         self._stage("report", config.name, partial(publish, config, self.writer, self.records))
         self.writer.recover()  # a step that was retried may have left a run behind
         self.writer.set_tag(FAILURE_TAG, None)
         return _outcome(config, plan, self.ledger.history, self.records, self.hooks)
 
-    def _process(self, period: int, state: State) -> State:
+    def _process(self, period: int, state: State, reviewer: Reviewer) -> State:
         config, plan, label = self.config, self.plan, self.config.calendar.label(period)
         assert plan.intake
         cohorts, champion = plan.intake.cohorts, self._champion()
-        evaluation = self._stage("evaluate", label, lambda: evaluate(Scores(state, cohorts.cohort(period))))
+        evaluation = self._stage("evaluate", label, lambda: reviewer.evaluate(period, state))
         result = self._stage("update", label, lambda: step(state, cohorts, period, config.update))
         record, candidate = drafts.period_record(
             config, self.ledger.history, plan, period, champion, result, evaluation
         )
-        self._commit(record, candidate, result.state.memory)
+        self._commit(reviewer.completed(record), candidate, result.state.memory)
         return result.state
 
     def _commit(self, record: Record, equation: Equation | None = None, memory: Memory | None = None) -> None:
         subject = record.entry.period
-        record = self._stage("log", subject, partial(self.writer.log, record, equation, memory))
+        record = self._stage("log", subject, partial(self.writer.log, record, equation, memory, attachments_of(record)))
         self._stage("promote", subject, partial(self.writer.promote, record))
         self._keep(record)
 

@@ -20,7 +20,8 @@ def status(config: Config, as_of: date) -> dict[str, Any]:
         line, done = history.line, last_of(history.line, "period")
         champion = history.versions[line[-1].champion] if line else None
         if ledger and line:
-            alerts += [alert for alert in ledger.record(done or line[0]).alerts if alert.kind != "rows-changed"]
+            found_afresh = ("rows-changed", "early-warning")
+            alerts += [alert for alert in ledger.record(done or line[0]).alerts if alert.kind not in found_afresh]
             alias = ledger.aliases.get("champion")
             if ledger.unfinished() or history.branch is not None:
                 text = "A run is at work, or was interrupted; if so, the next run completes it."

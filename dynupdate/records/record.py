@@ -3,6 +3,8 @@
 from dynupdate.data.contract import RowFlow
 from dynupdate.documents import Document, Part
 from dynupdate.records.entry import Entry
+from dynupdate.review.early import Reference
+from dynupdate.review.impact import Impact
 from dynupdate.review.period import Evaluation
 from dynupdate.updating.strategy import LikelihoodRatio
 
@@ -27,4 +29,6 @@ class Record(Document):
     guard: bool = False
     flow: RowFlow | None = None
     evaluation: Evaluation | None = None
+    impact: Impact | None = None  # of the candidate, on this period's patients
+    reference: Reference | None = None  # what early warnings compare with, from now on
     alerts: tuple[Alert, ...] = ()

@@ -1,41 +1,102 @@
 """How a period's cohort was served."""
 
+from collections.abc import Callable
 from math import isfinite
 
+import numpy as np
+from pydantic import Field
+
 from dynupdate.documents import Part
+from dynupdate.review import blocks
+from dynupdate.review.alarms import Watch
+from dynupdate.review.blocks import Block, Queue, Scored
+from dynupdate.review.profile import FEWEST, WATCHED, describable
+from dynupdate.review.settings import ReviewSettings
 from dynupdate.stats import metrics
+from dynupdate.stats.intervals import Measure, Sample, measures
 from dynupdate.stats.logistic import Floats
-from dynupdate.updating.step import Scores
+
+LONGEST_WAIT = 5  # years; a patient who could not be described by then never is
+
+
+class Carried(Part):
+    """What one period's review hands to the next."""
+
+    watches: dict[str, Watch] = dict.fromkeys(WATCHED, Watch())
+    waiting_since: int | None = None  # the first period that is in no block yet
+    queues: dict[str, Queue] = Field(default_factory=dict)  # of the columns that are no longer exact
+
+    def earliest_needed(self, period: int, settings: ReviewSettings, per_year: int) -> int:
+        starts = [queue.start for column, queue in self.queues.items() if column in settings.group_columns]
+        earliest = min([period if self.waiting_since is None else self.waiting_since, *starts])
+        return max(earliest, period - LONGEST_WAIT * per_year + 1)
 
 
 class Evaluation(Part):
-    scorings: dict[str, dict[str, float]]  # in_force, champion and baseline
+    scorings: dict[str, dict[str, Measure]]  # in_force, champion and baseline
+    confidence: float
     undefined_because: str | None = None
+    everyone: Block | None = None  # this period's patients, with any who waited for them
+    levels: dict[str, dict[str, Block]] = Field(default_factory=dict)  # by column and label
+    carried: Carried = Carried()
 
-    def metrics(self) -> dict[str, float]:
-        """By the names that MLflow shows. The headline, the model in force, has no prefix."""
-        return {
-            name if scoring == "in_force" else f"{scoring}_{name}": value
-            for scoring, values in self.scorings.items()
-            for name, value in values.items()
-        }
-
-
-def evaluate(scores: Scores) -> Evaluation:
-    y = scores.cohort.y
-    risks = {"in_force": scores.in_force, "champion": scores.champion, "baseline": scores.baseline}
-    scorings = {name: _measure(y, p) for name, p in risks.items()}
-    return Evaluation(scorings=scorings, undefined_because=metrics.undefined_because(y))
+    @property
+    def alarms(self) -> list[tuple[str, str]]:
+        """Each as a model and a chart."""
+        return [(model, chart) for model, watch in self.carried.watches.items() for chart in watch.alarms]
 
 
-def _measure(y: Floats, p: Floats) -> dict[str, float]:
-    intercept, slope = metrics.calibration_line(y, p)
-    values = {
-        "brier": metrics.brier(y, p),
-        "auc": metrics.auc(y, p),
-        "calibration_intercept": intercept,
-        "calibration_slope": slope,
-        "calibration_in_the_large": metrics.calibration_in_the_large(y, p),
-        "hosmer_lemeshow": metrics.hosmer_lemeshow(y, p)[0],
-    }
-    return {name: value for name, value in values.items() if isfinite(value)}
+def evaluate(
+    period: int,
+    scored: Callable[[int], Scored],
+    champion: Floats,
+    before: Carried,
+    settings: ReviewSettings,
+    per_year: int,
+) -> Evaluation:
+    """`scored` gives this period or an earlier one, and `champion` this one's log odds under the champion."""
+    now, earliest = scored(period), before.earliest_needed(period, settings, per_year)
+
+    def since(start: int | None) -> list[Scored]:
+        return [scored(each) for each in range(period if start is None else max(start, earliest), period + 1)]
+
+    waited = since(before.waiting_since)
+    everyone = blocks.release_everyone(waited)
+    exact = blocks.exact_columns(now, [column for column in settings.group_columns if column not in before.queues])
+    levels, queues = {}, {}
+    for column in settings.group_columns:
+        if column in exact:
+            levels[column] = blocks.release_exact(now, column)
+        else:
+            queue = before.queues.get(column, Queue(start=period))
+            levels[column], queues[column] = blocks.release_queued(since(queue.start), column, queue)
+
+    scorings: dict[str, dict[str, Measure]] = Field(default_factory=dict)
+    watches = {model: watch.resting() for model, watch in before.watches.items()}
+    if len(now.y) >= FEWEST:
+        log_odds = {"in_force": now.log_odds["in_force"], "champion": champion, "baseline": now.log_odds["baseline"]}
+        scorings = {model: _measure(now.y, values, settings.confidence) for model, values in log_odds.items()}
+        watches = {model: watches[model].after(now.y, log_odds[model], settings, per_year) for model in WATCHED}
+    withheld = None if describable(now.y) else f"fewer than {FEWEST} events or non-events"
+    return Evaluation(
+        scorings=scorings,
+        confidence=settings.confidence,
+        undefined_because=metrics.undefined_because(now.y) or withheld,
+        everyone=everyone,
+        levels=levels,
+        carried=Carried(
+            watches=watches,
+            waiting_since=None if everyone else next((each.period for each in waited if len(each.y)), None),
+            queues=queues,
+        ),
+    )
+
+
+def _measure(y: Floats, log_odds: Floats, confidence: float) -> dict[str, Measure]:
+    sample = Sample(y, log_odds, np.ones(len(y)))
+    found = measures(sample, confidence) | {"expected": Measure(float(sample.risks.sum()))}
+    if not describable(y):  # with more, the risks of those few could be worked out
+        return {name: Measure(found[name].value) for name in ("brier", "expected", "observed_over_expected")}
+    if isfinite(statistic := metrics.hosmer_lemeshow(y, sample.risks)[0]):
+        found["hosmer_lemeshow"] = Measure(statistic)
+    return found

@@ -4,6 +4,7 @@ from dynupdate.records.entry import Entry
 from dynupdate.records.history import History
 from dynupdate.records.record import Record
 from dynupdate.report import markdown
+from dynupdate.tracking.ledger import Ledger
 
 DESCRIPTION = "mlflow.note.content"
 OVERVIEW = "Overview"
@@ -35,7 +36,13 @@ def run_metrics(record: Record) -> dict[str, float]:
     for test in record.tests:
         name = f"closed_test/{test.model.replace(' ', '_')}"
         metrics |= {f"{name}/statistic": test.statistic, f"{name}/df": test.df, f"{name}/p": test.p}
-    return metrics | (record.evaluation.metrics() if record.evaluation else {})
+    scorings = record.evaluation.scorings if record.evaluation else {}
+    prefixes = {"in_force": "", "champion": "champion_", "baseline": "baseline_"}
+    return metrics | {prefixes[m] + name: each.value for m in scorings for name, each in scorings[m].items()}
+
+
+def landing_link(ledger: Ledger) -> str:
+    return "/#/models"
 
 
 def version_tags(entry: Entry, history: History) -> dict[str, str]:
