@@ -6,7 +6,7 @@ import sys
 
 import typer
 
-from dynupdate.cli import data_commands, job_commands, record_commands, server_commands, study_commands
+from dynupdate.cli import data_commands, job_commands, record_commands, report_commands, server_commands, study_commands
 from dynupdate.cli.terminal import note
 from dynupdate.errors import SAFE_TO_SHOW, InputError, describe_unexpected
 
@@ -20,6 +20,7 @@ app = typer.Typer(
 app.add_typer(data_commands.app)
 app.add_typer(job_commands.app)
 app.add_typer(record_commands.app)
+app.add_typer(report_commands.app)
 app.add_typer(study_commands.app)
 app.add_typer(server_commands.app)
 

@@ -1,18 +1,53 @@
-"""The last step of any run that recorded something: the overview catches up with the ledger."""
+"""The last step of any run that recorded something: the summary, the report and the overview catch up."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from datetime import date
 
 from dynupdate.config import Config
+from dynupdate.job.lookup import existing
+from dynupdate.job.plan import check_identity
+from dynupdate.records.entry import Entry
+from dynupdate.records.history import History, last_of
 from dynupdate.records.record import Record
+from dynupdate.records.summary import SUMMARY
+from dynupdate.report.briefing import Briefing, model_under_review
+from dynupdate.report.committee import REPORT, committee_report
 from dynupdate.tracking import overview
+from dynupdate.tracking.ledger import Ledger
 from dynupdate.tracking.writer import Writer
 
 
 def publish(config: Config, writer: Writer, in_hand: Sequence[Record]) -> None:
     """`in_hand` are records that need not be read back."""
-    ledger = writer.ledger
+    ledger, history = writer.ledger, writer.ledger.history
     ledger.reload_aliases()
     known = {record.entry.number: record for record in in_hand}
-    records = [known.get(e.number) or ledger.record(e) for e in ledger.history.line[overview.published_count(ledger) :]]
-    if records:
-        overview.publish(writer, config.calendar, records, {})
+
+    def record(entry: Entry) -> Record:
+        if entry.number not in known:
+            known[entry.number] = ledger.record(entry)
+        return known[entry.number]
+
+    if records := [record(entry) for entry in history.line[overview.published_count(ledger) :]]:
+        briefing = _briefing(config, ledger, history, record, history.line[-1].at.date())
+        overview.publish(
+            writer, briefing, records, {SUMMARY: briefing.summary.to_text(), REPORT: committee_report(briefing)}
+        )
+
+
+def report_of(config: Config, today: date) -> str:
+    """It writes nothing to the store, and never opens the source."""
+    with existing(config) as ledger:
+        history = ledger.completed()
+        check_identity(config, history.line)
+        return committee_report(_briefing(config, ledger, history, ledger.record, today))
+
+
+def _briefing(
+    config: Config, ledger: Ledger, history: History, record: Callable[[Entry], Record], today: date
+) -> Briefing:
+    stored = overview.stored_summary(ledger)
+    summary = stored.plus(record(entry) for entry in history.line if entry.number > stored.through)
+    latest = record(last_of(history.line, "baseline", "period") or history.line[0])
+    change = record(model_under_review(history))
+    return Briefing(config.name, config.calendar, config.review, history, summary, latest, change, today)

@@ -45,11 +45,11 @@ def axis_over(values: Values, label: str = "", *, percent: bool = False) -> Axis
     return Axis(places[0], places[-1], list(zip(places, texts, strict=True)), label)
 
 
-def period_axis(first: int, last: int, label: Callable[[int], str], per_year: int) -> Axis:
-    step = ceil((last - first + 1) / 6)
+def period_axis(first: int, last: int, label: Callable[[int], str], per_year: int, most: int = 6) -> Axis:
+    step = ceil((last - first + 1) / most)
     step = next((size for size in range(step, per_year) if per_year % size == 0), ceil(step / per_year) * per_year)
     ticks = [(float(period), label(period)) for period in range(first, last + 1) if period % step == 0]
-    return Axis(first - 0.6, last + 0.6, ticks)
+    return Axis(first - 0.6, last + 0.6, ticks or [(first, label(first))])
 
 
 @dataclass

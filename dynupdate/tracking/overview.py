@@ -1,19 +1,23 @@
 """Brings the model's overview up to date, once per run of the job: the trend of each metric, and the newest report."""
 
+import json
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from datetime import UTC, datetime, time
 
 from mlflow.entities import Metric
 
-from dynupdate.periods import Calendar
 from dynupdate.records.history import last_of
 from dynupdate.records.record import Record
+from dynupdate.records.summary import SUMMARY, Summary
+from dynupdate.report.briefing import Briefing
 from dynupdate.tracking import presentation
 from dynupdate.tracking.ledger import PUBLISHED_TAG, Ledger
-from dynupdate.tracking.store import REFUSED, tolerating
+from dynupdate.tracking.store import MISSING, REFUSED, tolerating
 from dynupdate.tracking.writer import Writer
 
 _BATCH = 1000  # MLflow's limit
+_NO_TREND = ("closed_test", "champion_")  # each period's run has them
 
 
 def published_count(ledger: Ledger) -> int:
@@ -25,11 +29,23 @@ def published_count(ledger: Ledger) -> int:
     return sum(entry.number <= published for entry in line)
 
 
+def stored_summary(ledger: Ledger) -> Summary:
+    """The newest that is of this line. Where that is gone or damaged, an empty one, to be filled from the records."""
+    if count := published_count(ledger):
+        entry = ledger.history.line[count - 1]
+        with tolerating(MISSING), suppress(ValueError):
+            text = ledger.store.download(entry.run_id, SUMMARY)
+            json.loads(text)  # damage is passed over here, so that `from_text` refuses only a newer format
+            if (summary := Summary.from_text(text)).through == entry.number:
+                return summary
+    return Summary()
+
+
 def publish(
-    writer: Writer, calendar: Calendar, records: Iterable[Record], attachments: Mapping[str, str | bytes]
+    writer: Writer, briefing: Briefing, records: Iterable[Record], attachments: Mapping[str, str | bytes]
 ) -> None:
     """`records` are those after `published_count`. Repeating this adds no second point to any series."""
-    line = writer.ledger.history.line
+    line, calendar = writer.ledger.history.line, briefing.calendar
     *earlier, overview = [entry.overview_run_id for entry in line if entry.overview_run_id]
     baseline = last_of(line, "baseline") or line[0]
     points = []
@@ -39,13 +55,16 @@ def publish(
             ended = max(0, int(datetime.combine(calendar.end(period), time(12), UTC).timestamp() * 1000))
             metrics = presentation.run_metrics(record).items()
             step = period - calendar.parse(baseline.period)
-            points += [Metric(key, value, ended, step) for key, value in metrics if not key.startswith("closed_test")]
+            points += [Metric(key, value, ended, step) for key, value in metrics if not key.startswith(_NO_TREND)]
+    description = presentation.describe_model(briefing, writer.experiment_id, str(overview))
     writer.confirm_lock()
     with tolerating(REFUSED):  # someone deleted the overview
         for start in range(0, len(points), _BATCH):
             writer.client.log_batch(overview, points[start : start + _BATCH], synchronous=True)
+        writer.client.set_tag(overview, presentation.DESCRIPTION, description)
     if earlier and not published_count(writer.ledger):
         for run_id in earlier:
             writer.mark_run_superseded(run_id, presentation.OVERVIEW)
     writer.store.upload(writer.client.get_run(line[-1].run_id), attachments)
+    writer.client.update_registered_model(writer.name, description)
     writer.set_tag(PUBLISHED_TAG, str(line[-1].number))

@@ -1,0 +1,112 @@
+"""The committee report: one offline, printable page, from stored aggregates alone."""
+
+from typing import Any
+
+from dynupdate.model.columns import key_of
+from dynupdate.report import committee_charts as charts
+from dynupdate.report.briefing import Briefing, day, shortened, verdict
+from dynupdate.report.page import MISSING, number, render
+from dynupdate.report.period_chart import calibration_plot, usual_range
+from dynupdate.report.plot import COLOURS, GREY, INK, NAMES
+from dynupdate.review.profile import Pool
+from dynupdate.stats.intervals import Measure, net_benefit
+from dynupdate.stats.smoother import calibration_curve
+
+REPORT = "report.html"
+_LISTED_PERIODS = 60
+# Each measure's name, its decimals, and how to read it.
+MEASURES = {
+    "observed_over_expected": ("Observed over expected", 2, "1 is right; under 1, risks are too high"),
+    "calibration_in_the_large": ("Intercept, slope fixed at 1", 2, "0 is right"),
+    "calibration_intercept": ("Intercept, with the slope", 2, "0 is right"),
+    "calibration_slope": ("Calibration slope", 2, "1 is right; under 1, risks are too extreme"),
+    "auc": ("AUC", 3, "0.5 is chance, 1 a perfect ranking"),
+    "brier": ("Brier score", 4, "lower is better"),
+    "scaled_brier": ("Scaled Brier score", 3, "0 is no better than one risk for all"),
+    "log_loss": ("Log loss", 4, "lower is better"),
+}
+
+
+def committee_report(briefing: Briefing) -> str:
+    summary, evaluation, line = briefing.summary, briefing.latest.evaluation, briefing.history.line
+    first_listed = max(len(line) - _LISTED_PERIODS, 0)
+    return render(
+        "committee.html",
+        b=briefing,
+        level=f"{100 * briefing.settings.confidence:g}%",
+        scorings=evaluation.scorings if evaluation else {},
+        pooled=_pooled(briefing) if summary.pools["in_force"].patients else None,
+        events_chart=charts.events_chart(briefing) if summary.counts else None,
+        trends=charts.trend_charts(briefing) if summary.counts else [],
+        paths=charts.path_charts(briefing),
+        tables=[_table(briefing, column) for column in briefing.settings.group_columns],
+        listed=[entry for place, entry in enumerate(line) if place >= first_listed or entry.kind != "period"][::-1],
+        legend=[(NAMES[model], colour) for model, colour in COLOURS.items()],
+        colours=COLOURS | {"observed": INK, "everyone": GREY},
+        names=NAMES,
+        measures=MEASURES,
+        interval=interval,
+        verdict=verdict,
+        day=day,
+        shortened=shortened,
+    )
+
+
+def interval(measure: Measure | None, digits: int) -> tuple[str, str]:
+    """The value and its interval, as text."""
+    if measure is None:
+        return MISSING, ""
+    ends = "" if measure.low is None else f"{number(measure.low, digits)} to {number(measure.high, digits)}"
+    return number(measure.value, digits), ends
+
+
+def _pooled(briefing: Briefing) -> dict[str, Any]:
+    pools, settings, evaluation = briefing.summary.pools, briefing.settings, briefing.latest.evaluation
+    views = {"all periods": pools}
+    if evaluation and evaluation.everyone:
+        views[briefing.latest.entry.period] = {
+            model: Pool().plus([each]) for model, each in evaluation.everyone.items()
+        }
+    samples = {view: {model: pool.sample() for model, pool in each.items()} for view, each in views.items()}
+    curves = [
+        calibration_curve(each, settings.confidence, usual_range(each)) for each in samples["all periods"].values()
+    ]
+    return {
+        "pools": pools,
+        "measures": {model: pool.measures(settings.confidence) for model, pool in pools.items()},
+        "calibration": [
+            calibration_plot(f"Observed risk, {view}", each, settings.confidence, (400, 380)).svg()
+            for view, each in views.items()
+        ],
+        "errors": [curve and curve.mean_error for curve in curves],
+        "decision_curve": charts.decision_curve(pools, settings.thresholds),
+        "benefits": {
+            view: {
+                threshold: [charts.per_hundred(net_benefit(s, threshold, settings.confidence)) for s in each.values()]
+                for threshold in settings.thresholds
+            }
+            for view, each in samples.items()
+        },
+    }
+
+
+def _table(briefing: Briefing, column: str) -> dict[str, Any]:
+    confidence, evaluation = briefing.settings.confidence, briefing.latest.evaluation
+    levels = sorted(briefing.summary.levels.get(column, {}).values(), key=lambda level: key_of(level.label))
+    is_site = bool(levels) and column == briefing.settings.site
+    titles = {model: f"Observed over expected: {name.lower()}" for model, name in NAMES.items()}
+    limits = charts.funnel_limits(levels, "in_force", 0.998) if is_site else [(0, float("inf"))] * len(levels)
+    return {
+        "column": column,
+        "queued": bool(evaluation and column in evaluation.carried.queues),
+        "funnels": [charts.funnel(levels, model, titles[model], confidence) for model in NAMES] if is_site else [],
+        "rows": [
+            {
+                "label": label,
+                "pools": pools,
+                "measures": {model: pool.measures(confidence) for model, pool in pools.items()},
+                "outlier": not low <= pools["in_force"].events / pools["in_force"].expected <= high,
+            }
+            for (label, pools), (low, high) in zip(levels, limits, strict=True)
+        ],
+    }

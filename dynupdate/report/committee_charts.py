@@ -1,0 +1,166 @@
+"""The committee report's charts. Each draws a bounded number of points, however long the history."""
+
+from collections.abc import Mapping, Sequence
+from math import ceil
+
+import numpy as np
+from markupsafe import Markup
+
+from dynupdate.records.summary import Level
+from dynupdate.report.briefing import Briefing, shortened
+from dynupdate.report.period_chart import usual_range
+from dynupdate.report.plot import BLUE, COLOURS, GREY, INK, RED, Axis, Plot, axis_over, period_axis
+from dynupdate.review.profile import Pool
+from dynupdate.stats.intervals import Measure, net_benefit, z_for
+from dynupdate.stats.logistic import expit
+
+_MOST_POINTS, _MOST_PATHS, _MOST_NAMED = 60, 9, 6
+_NOTHING = (None, None, None)
+# Each trend's title, the value to aim at, and the furthest that an interval may stretch its axis.
+_TRENDS = {
+    "observed_over_expected": ("Observed over expected events", 1.0, (0, 3)),
+    "calibration_slope": ("Calibration slope", 1.0, (-1, 3)),
+    "auc": ("AUC", None, (0, 1)),
+    "brier": ("Brier score", None, (0, 1)),
+}
+
+
+def events_chart(briefing: Briefing) -> Markup:
+    """The whole history; a long one in sums over runs of periods, counted back from the newest."""
+    counts = briefing.summary.counts
+    size = ceil(len(counts) / _MOST_POINTS)
+    counts = counts[len(counts) % size :]
+    at = [briefing.calendar.parse(each.period) for each in counts[size - 1 :: size]]
+    observed, in_force, baseline = np.array([each[1:] for each in counts]).reshape(-1, size, 3).sum(axis=1).T
+    unit = briefing.calendar.unit
+    title = f"Events per {unit}" if size == 1 else f"Events per {size} {unit}s"
+    plot = Plot(title, _periods(briefing, at), axis_over([0, *observed, *in_force, *baseline]), 400, 205)
+    for values, colour in ((baseline, RED), (in_force, BLUE)):
+        plot.line(at, values, colour, 2.2)
+        plot.dots(at, values, colour, 3)
+    plot.dots(at, observed, INK)
+    return plot.svg()
+
+
+def trend_charts(briefing: Briefing) -> list[Markup]:
+    recent, calendar = briefing.summary.recent, briefing.calendar
+    at = [calendar.parse(each.period) for each in recent]
+    across, charts = _periods(briefing, at), []
+    changes = (entry.in_force_from for entry in briefing.history.line if entry.kind != "baseline")
+    updates = sorted({calendar.containing(day) for day in changes if day} & set(at))
+    for name, (title, aim, (least, most)) in _TRENDS.items():
+        series = {
+            model: list(zip(*(each.measures[model].get(name, _NOTHING) for each in recent), strict=True))
+            for model in reversed(COLOURS)
+        }
+        values, lows, highs = series["in_force"]
+        ends = [
+            min(max(end, least), most) for end in (*lows, *highs, *values, *series["baseline"][0]) if end is not None
+        ]
+        plot = Plot(title, across, axis_over([aim, *ends]), height=220)
+        if aim:
+            plot.level(aim)
+        plot.band(at, lows, highs, BLUE)
+        for model, (values, _, _) in series.items():
+            plot.line(at, values, COLOURS[model])
+            plot.dots(at, values, COLOURS[model], 3.5)
+        plot.marks(updates)
+        charts.append(plot.svg())
+    plot = Plot("Evidence of drift (1 is the alarm)", across, axis_over([0, 2]), height=220)
+    plot.level(1)
+    for model in reversed(COLOURS):
+        values = tuple(min(each.pressure[model], 2) for each in recent)
+        plot.line(at, values, COLOURS[model])
+        plot.dots(at, [value if value > 1 else None for value in values], COLOURS[model], 7)
+    plot.marks(updates)
+    return [*charts, plot.svg()]
+
+
+def decision_curve(pools: Mapping[str, Pool], thresholds: Sequence[float]) -> Markup:
+    samples, pool = {model: each.sample() for model, each in pools.items()}, pools["in_force"]
+    reach = max([float(expit(np.array(usual_range(samples["in_force"])))[1]), *thresholds])
+    across, rate = (
+        axis_over([0, reach], "Risk at which a patient is treated", percent=True),
+        pool.events / pool.patients,
+    )
+    at = np.linspace(across.high / 100, min(across.high, 0.99), 60)
+    plot = Plot("Net benefit per 100 patients", across, axis_over([-10 * rate, 100 * rate]), height=360)
+    plot.level(0)
+    plot.line(at, 100 * (rate - (1 - rate) * at / (1 - at)), GREY)
+    for model in reversed(COLOURS):
+        plot.line(at, [100 * net_benefit(samples[model], each, 0.95).value for each in at], COLOURS[model], 2.2)
+    return plot.svg()
+
+
+def funnel_limits(levels: Sequence[Level], model: str, confidence: float) -> list[tuple[float, float]]:
+    """For each level's observed over expected events: where chance alone would put it, around the overall ratio."""
+    pools = [level.pools[model] for level in levels]
+    return [_limits(pools, pool.expected, _variance_share(pool, _overall(pools)), confidence) for pool in pools]
+
+
+def funnel(levels: Sequence[Level], model: str, title: str, confidence: float) -> Markup:
+    pools = [level.pools[model] for level in levels]
+    expected, ratios = [pool.expected for pool in pools], [pool.events / pool.expected for pool in pools]
+    overall = _overall(pools)
+    across = axis_over([0, 1.05 * max(expected)], "Expected events")
+    plot = Plot(title, across, axis_over([0, 2 * overall, *ratios]), height=300)
+    at = across.high * np.linspace(0.05, 1, 60) ** 2
+    share = float(np.average([_variance_share(pool, overall) for pool in pools], weights=expected))
+    for level in (0.998, confidence):
+        lows, highs = zip(*(_limits(pools, each, share, level) for each in at), strict=True)
+        plot.band(at, lows, highs, GREY)
+    plot.level(overall)
+    plot.dots(expected, ratios, COLOURS[model], 6)
+    beyond = [
+        (abs(ratio - overall) / (high - low), x, ratio, level.label)
+        for level, x, ratio, (low, high) in zip(
+            levels, expected, ratios, funnel_limits(levels, model, 0.998), strict=True
+        )
+        if not low <= ratio <= high
+    ]
+    for _, x, ratio, label in sorted(beyond, reverse=True)[:_MOST_NAMED]:
+        plot.text(x, ratio, shortened(label, 22))
+    return plot.svg()
+
+
+def path_charts(briefing: Briefing) -> list[Markup]:
+    """The intercept, then the terms that have moved furthest against their uncertainty, or else against their size."""
+    summary, intervals = briefing.summary, briefing.change.intervals or {}
+    if len(summary.path) < 2:
+        return []
+    at = [briefing.calendar.parse(period) for period, _ in summary.path]
+    paths = np.array([values for _, values in summary.path]).T
+    widths = [high - low for low, high in intervals.values()] or np.abs(paths).max(axis=1)
+    moved = np.ptp(paths, axis=1) / np.maximum(widths, 1e-300)
+    chosen = [0, *(term for term in np.argsort(-moved, kind="stable").tolist() if term and moved[term])]
+    across, charts = period_axis(at[0], at[-1], briefing.calendar.label, briefing.calendar.per_year, most=3), []
+    for term in chosen[:_MOST_PATHS]:
+        plot = Plot(summary.terms[term], across, axis_over(paths[term]), 270, 160)
+        plot.line(at, paths[term], BLUE)
+        charts.append(plot.svg())
+    return charts
+
+
+def per_hundred(measure: Measure) -> Measure:
+    return Measure(100 * measure.value, *(end and 100 * end for end in measure[1:]))
+
+
+def _periods(briefing: Briefing, at: Sequence[int]) -> Axis:
+    return period_axis(at[0], at[-1], briefing.calendar.label, briefing.calendar.per_year)
+
+
+def _overall(pools: Sequence[Pool]) -> float:
+    return max(sum(pool.events for pool in pools), 0.5) / sum(pool.expected for pool in pools)
+
+
+def _variance_share(pool: Pool, overall: float) -> float:
+    """The variance of the events as a share of their mean, which is 1 for a Poisson count."""
+    sample = pool.sample()
+    return float(np.average(1 - np.minimum(overall * sample.risks, 0.99), weights=sample.weights * sample.risks))
+
+
+def _limits(pools: Sequence[Pool], expected: float, share: float, confidence: float) -> tuple[float, float]:
+    """On the scale of the 2/3 power, where a small count is nearly symmetric (Anscombe 1953)."""
+    overall = _overall(pools)
+    margin = z_for(confidence) * 2 / 3 * (share / (overall * expected)) ** 0.5
+    return overall * max(1 - margin, 0) ** 1.5, overall * (1 + margin) ** 1.5
