@@ -67,7 +67,7 @@ def compare(
     for reason in filter(None, [*advice.reasons, advice.caution]):
         say(textwrap.fill(reason, 100, initial_indent="- ", subsequent_indent="  ", break_on_hyphens=False))
     say(f"\nTo adopt it, make this the [update] table of {config.name}:\n\n{advice.config}\n")
-    note(f"Wrote {out / ('summary.csv' if no_report else 'report.html')} and the tables beside it.")
+    note(f"Wrote {'summary.csv and periods.csv' if no_report else 'report.html and its tables'} to {out}.")
     if run_id:
         note(f"Logged as MLflow run {run_id}.")
 

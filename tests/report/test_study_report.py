@@ -1,0 +1,78 @@
+import re
+import shutil
+
+import pytest
+
+from dynupdate import compare, load_config
+from dynupdate.study.publish import report_html
+from tests.project import Project, patients
+
+MARKUP = "<img src=x>"
+
+
+@pytest.fixture(scope="module")
+def config(tmp_path_factory):
+    """With an empty quarter, a quarter without events, and markup in a column's name."""
+    frame = patients(12).rename(columns={"age": MARKUP})
+    frame = frame.assign(outcome=frame.outcome.mask(frame.index // 150 == 8, 0))[frame.index // 150 != 6]
+    return load_config(Project(tmp_path_factory.mktemp("report"), frame, model={"formula": f"`{MARKUP}` + sex"}).path)
+
+
+@pytest.fixture(scope="module")
+def study(config):
+    return compare(config, strategies=["closed-test", "adaptive"], intervals=[1], windows=[1, 2])
+
+
+@pytest.fixture(scope="module")
+def html(study):
+    return report_html(study)
+
+
+def test_it_opens_with_the_recommendation_and_has_every_table_and_figure(study, html):
+    assert html.index(study.recommendation.headline) < html.index("<svg")
+    assert sorted(re.findall(r"<b>((?:Table|Figure) \d)", html)) == [
+        *(f"Figure {n}" for n in range(1, 7)),
+        *(f"Table {n}" for n in range(1, 9)),
+    ]
+    assert all(f"{brier:.5f}" in html for brier in study.summary.brier)
+    assert re.search(r"no patients:\s+2021Q3", html)
+    assert re.search(r"no events:\s+2022Q1", html)
+    assert not re.search(r"\bnan\b", html)
+
+
+def test_it_is_offline_and_a_columns_name_stays_text(html):
+    assert "&lt;img src=x&gt;" in html
+    assert not re.search(r"<img|<script|https?:", html)
+
+
+def test_one_arm_in_one_period_too_small_to_show(config):
+    frame = (
+        patients(5)
+        .rename(columns={"age": MARKUP})
+        .head(603)
+        .assign(outcome=lambda f: f.outcome.mask(f.index >= 600, 0))
+    )
+    html = report_html(compare(config, frame, strategies=["never"], as_published=True))
+    assert all(
+        words in html for words in ("Too few patients", "Undefined in every period", "ignores the outcome delay")
+    )
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("width", [375, 1200])
+def test_in_a_browser_nothing_overflows_and_no_label_is_cut_off(html, width):
+    from playwright.sync_api import sync_playwright
+
+    cut_off = """[...document.querySelectorAll('svg text')].filter(text => {
+        const a = text.getBoundingClientRect(), b = text.ownerSVGElement.getBoundingClientRect();
+        return a.left < b.left - 1 || a.right > b.right + 1 || a.top < b.top - 1 || a.bottom > b.bottom + 1;
+    }).map(text => text.textContent)"""
+    with (
+        sync_playwright() as playwright,
+        playwright.chromium.launch(executable_path=shutil.which("chromium")) as browser,
+    ):
+        page = browser.new_page(viewport={"width": width, "height": 800}, offline=True)
+        page.set_content(html)
+        assert page.evaluate("document.documentElement.scrollWidth") == width
+        assert page.locator("svg text").count() > 100
+        assert page.evaluate(cut_off) == []

@@ -1,0 +1,75 @@
+"""Against R 4.2 with pROC, statsmodels, and the definitions worked out pair by pair."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.api as sm
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.special import logit
+
+from dynupdate.stats import metrics
+
+Y = np.array([0, 0, 1, 0, 1, 1, 0, 1, 0, 0, 1, 0.0])
+P = np.array([0.1, 0.2, 0.3, 0.6, 0.7, 0.9, 0.3, 0.3, 0.2, 0.7, 0.6, 0.05])
+# Few distinct risks, so that ties abound.
+samples = st.lists(st.tuples(st.integers(0, 1), st.integers(1, 15)), min_size=1, max_size=60).map(
+    lambda rows: (np.array(rows, float)[:, 0], np.array(rows)[:, 1] / 16)
+)
+
+
+def test_auc_and_delong_error_match_proc():
+    assert metrics.auc_with_error(Y, P) == pytest.approx((0.8, 0.131190260133))
+
+
+def test_hosmer_lemeshow_matches_r():
+    i = np.arange(200)
+    floored = np.maximum(i * 37 % 23, 5) / 30
+    assert metrics.hosmer_lemeshow(Y, P) == pytest.approx((3.15819390819, 6))
+    assert metrics.hosmer_lemeshow((i * 7 % 5 < 2).astype(float), floored) == pytest.approx((69.6842710329, 8))
+
+
+def test_calibration_and_log_loss_match_statsmodels():
+    family = sm.families.Binomial()
+    line = sm.GLM(Y, sm.add_constant(logit(P)), family).fit()
+    level = sm.GLM(Y, np.ones(len(Y)), family, offset=logit(P)).fit()
+    assert metrics.calibration_line(Y, P) == pytest.approx(tuple(line.params))
+    assert metrics.calibration_in_the_large(Y, P) == pytest.approx(level.params[0])
+    assert metrics.log_loss(Y, P) == pytest.approx(-family.loglike(Y, P) / len(Y))
+
+
+def test_scaled_brier_runs_from_the_base_rate_to_perfection():
+    assert metrics.scaled_brier(Y, np.full(len(Y), Y.mean())) == pytest.approx(0)
+    assert metrics.scaled_brier(Y, Y) == 1
+
+
+@given(samples)
+def test_auc_counts_pairs(sample):
+    y, p = sample
+    wins = (np.sign(p[y == 1][:, None] - p[y == 0]) + 1) / 2
+    assert metrics.auc(y, p) == pytest.approx(wins.mean() if wins.size else np.nan, nan_ok=True)
+
+
+@given(samples)
+def test_risk_groups_are_cut_at_the_distinct_deciles(sample):
+    y, p = sample
+    cuts = np.unique(np.quantile(p, np.arange(11) / 10).round(10))
+    groups = pd.DataFrame({"one": 1, "y": y, "p": p}).groupby(np.searchsorted(cuts[1:-1], p)).sum()
+    np.testing.assert_allclose(metrics.risk_groups(y, p), groups.T)
+
+
+@given(samples, st.integers(0, 99))
+def test_neither_row_order_nor_rounding_error_breaks_a_tie(sample, seed):
+    y, p = sample
+    rng = np.random.default_rng(seed)
+    order, blurred = rng.permutation(len(y)), p * (1 + 2e-16 * rng.integers(-4, 5, len(y)))
+    for metric in (metrics.auc_with_error, metrics.hosmer_lemeshow):
+        assert metric(y[order], blurred[order]) == pytest.approx(metric(y, p), nan_ok=True, abs=1e-9)
+
+
+@pytest.mark.parametrize(("y", "reason"), [([], "no patients"), ([0, 0], "no events"), ([1, 1], "no non-events")])
+def test_undefined_metrics_are_missing_with_a_reason(y, reason):
+    y, p = np.array(y, float), P[: len(y)]
+    assert metrics.undefined_because(y) == reason
+    undefined = [metrics.auc(y, p), *metrics.calibration_line(y, p), metrics.calibration_in_the_large(y, p)]
+    assert np.isnan([*undefined, metrics.scaled_brier(y, p), metrics.hosmer_lemeshow(y, p)[0]]).all()
