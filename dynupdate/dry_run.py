@@ -13,6 +13,7 @@ from dynupdate.data.readiness import first_waiting
 from dynupdate.intake import take_in
 from dynupdate.model.columns import NO_NUMBER, key_of
 from dynupdate.model.equation import Encoding
+from dynupdate.review.levels import check_levels
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,8 @@ def dry_run(config: Config, as_of: date, stored: Encoding | None = None) -> DryR
     """`stored` is the registered model's encoding. Without it, the baseline is built as in a first run."""
     calendar, baseline_until = config.calendar, config.baseline_until
     extract = config.read(labels=[column.name for column in stored.columns if column.levels] if stored else ())
+    for name in config.review.group_columns:
+        check_levels(name, extract.rows.values())
     waiting = first_waiting(extract, config.data, calendar, baseline_until, as_of, baseline=True)
     notes, encoding, breaches = [*extract.notes], stored, {}
     if encoding is None and waiting.period > baseline_until:

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from dynupdate.data import fingerprint
 from dynupdate.data.numbers import Numbers
 from dynupdate.errors import InputError
-from dynupdate.model.columns import NO_NUMBER, key_of, label_of, number_of
+from dynupdate.model.columns import NO_NUMBER, key_of, label_of, number_of, whole
 from dynupdate.model.learn_columns import MAX_LEVELS
 from dynupdate.stats.logistic import Floats
 
@@ -73,6 +73,9 @@ class Gatherer:
         if len(encoded.dictionary) > MAX_LABELS:
             raise self._too_many()
         labels = ["" if cell is None or cell != cell else label_of(cell) for cell in encoded.dictionary.to_pylist()]
+        # A gap makes some programs save a whole column of codes as decimals, which the next drop may not.
+        if "" in labels and all(whole(label) != label for label in labels if label):
+            labels = list(map(whole, labels))
         if new := [label for label in dict.fromkeys(labels) if label not in self.codes]:
             keys = [key_of(label) for label in new]
             values = self.reader.read(pa.array(keys, pa.string()))

@@ -39,11 +39,13 @@ class Dates:
         if pa.types.is_timestamp(cells.type):
             cells = pc.local_timestamp(cells)
         if pa.types.is_date(cells.type) or pa.types.is_timestamp(cells.type):
-            encoded = cells.cast(pa.date32(), safe=False).dictionary_encode(null_encoding="encode")
-            texts = encoded.dictionary.cast(pa.string())
-        else:
-            encoded = cells.dictionary_encode(null_encoding="encode")
-            texts = encoded.dictionary
+            cells = cells.cast(pa.date32(), safe=False)
+            coded = pc.is_in(cells.cast(pa.int32()), pa.array(self._missing_days(), pa.int32()))
+            days = np.asarray(pc.if_else(coded, EMPTY, cells.cast(pa.int32()).fill_null(EMPTY)), np.int32)
+            self._parts.append((days, days))
+            return days
+        encoded = cells.dictionary_encode(null_encoding="encode")
+        texts = encoded.dictionary
         if texts.type == pa.string():
             texts = pc.replace_substring_regex(texts, _TIME, r"\1")
         distinct = texts.dictionary_encode(null_encoding="encode")
@@ -52,6 +54,13 @@ class Dates:
         days = first[codes := np.asarray(encoded.indices)]
         self._parts.append((days, swapped := days if (first == second).all() else second[codes]))
         return np.asarray(np.maximum(days, swapped))
+
+    def _missing_days(self) -> list[int]:
+        days = []
+        for code in self.missing:
+            with suppress(ValueError):
+                days.append(date.fromisoformat(code).toordinal() - _EPOCH)
+        return days
 
     def _readings(self, cell: object) -> tuple[int, int]:
         """The day if days come first, and if months do."""

@@ -21,7 +21,7 @@ from dynupdate.data.cells import Cells, Gatherer, doubts_about_decimals, joined
 from dynupdate.data.dates import Dates, orders_of
 from dynupdate.data.findings import Findings
 from dynupdate.data.follow_up import ENOUGH_ROWS, last_supported, newest_arrival
-from dynupdate.data.ids import blank_ids, joined_ids, read_ids, superseded
+from dynupdate.data.ids import joined_ids, read_ids, superseded
 from dynupdate.data.outcomes import Outcomes, read_outcomes
 from dynupdate.data.settings import DataSettings
 from dynupdate.data.sources import Batch, open_source, read_batches
@@ -122,9 +122,9 @@ class _Reading:
         dates = {name: each.days(orders, findings, required=name == data.date) for name, each in self.dates.items()}
         cells = {name: (gatherer, joined(parts)) for name, (gatherer, parts) in self.outcome.items()}
         outcomes, days = read_outcomes(data, cells, dates, findings), dates[data.date]
-        ids, blank = joined_ids(self.ids), blank_ids(self.ids)
+        ids = joined_ids(self.ids)
         self.ids.clear()
-        counted = ~superseded(ids, blank, data, findings) & ~np.isnat(days)
+        counted = ~superseded(ids, data, findings) & ~np.isnat(days)
         findings.problems += doubts_about_decimals(each for each, _ in [*self.columns.values(), *self.outcome.values()])
         if not counted.any():
             findings.stop_if_any()

@@ -13,8 +13,9 @@ ENOUGH_ROWS = 20 * _COMPANY  # to tell what is usual
 def last_supported(days: Days) -> np.datetime64:
     """The newest day that has company: the rows just before it came at something like the extract's recent pace."""
     company = max(_COMPANY, len(days) // 1000)
-    start = max(0, len(days) - 20 * company)
-    recent = np.sort(np.partition(days.astype(np.int64), start)[start:])
+    last = days.view(np.int64).max()
+    so_far = np.cumsum(np.bincount(last - days.view(np.int64)))  # counting back, which is quicker than sorting
+    recent = last - np.searchsorted(so_far, np.arange(min(len(days), 20 * company)), "right")[::-1]
     if len(recent) > 2 * company:
         spans = recent[company:] - recent[:-company]
         recent = recent[company:][spans <= max(_GRACE, _LONELY * np.median(spans))]

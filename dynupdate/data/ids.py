@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 
 from dynupdate.data.findings import Findings
 from dynupdate.data.settings import DataSettings
-from dynupdate.data.sources import is_blank
 
 
 def read_ids(cells: pa.Array) -> pa.Array:
@@ -28,9 +27,9 @@ def joined_ids(parts: Sequence[pa.Array]) -> pa.Array:
     return pa.concat_arrays([part if whole else part.cast(pa.large_string()) for part in parts])
 
 
-def superseded(ids: pa.Array, blank: NDArray[np.bool_], data: DataSettings, findings: Findings) -> NDArray[np.bool_]:
+def superseded(ids: pa.Array, data: DataSettings, findings: Findings) -> NDArray[np.bool_]:
     """The rows that lose to another with the same id."""
-    findings.add(blank, f"`{data.id}` is empty; give every patient an id.")
+    findings.add(blank := _blank(ids), f"`{data.id}` is empty; give every patient an id.")
     none = np.zeros(len(ids), bool)
     with suppress(pa.ArrowInvalid):  # ids that differ as numbers differ as text, and sorting needs less than hashing
         ids[:100].cast(pa.int64())
@@ -49,5 +48,6 @@ def superseded(ids: pa.Array, blank: NDArray[np.bool_], data: DataSettings, find
     return np.asarray(pd.Index(codes).duplicated(keep="first" if data.duplicates == "first" else "last"))
 
 
-def blank_ids(parts: Sequence[pa.Array]) -> NDArray[np.bool_]:
-    return np.concatenate([is_blank(part) for part in parts])
+def _blank(ids: pa.Array) -> NDArray[np.bool_]:
+    blank = pc.equal(ids, "") if ids.type == pa.large_string() else ids.is_null()
+    return np.asarray(blank.fill_null(True))

@@ -12,9 +12,7 @@ _AFTERWARDS = (
     r"|last seen|^y$"
     r"|\b(fu|futime|fustat|los|os|dfs|pfs|dod|tte|label|post|time|days|dies|die|mort|dth|cause|result|end)\b"
 )
-_IDENTIFYING = (
-    r"\b(id|mrn|nhs|ssn|name|surname|address|postcode|zip|phone|email|dob|birth|unnamed|index|key|note|notes)\b"
-)
+_IDENTIFYING = r"\b(id|mrn|nhs|ssn|name|surname|address|postcode|zip|phone|email|dob|birth|unnamed|notes?)\b|^index$"
 _CALENDAR = r"\b(date|dt|year|yr|month|quarter|period)\b"
 # For each role, names from the surest to the least.
 _ROLES = {

@@ -35,6 +35,11 @@ def _key_of_text(text: str) -> str:
     return key.removesuffix(".") if key[-2:-1].isalpha() else key
 
 
+def whole(label: str) -> str:
+    """A code without the ".0" that it gets when a column with gaps is saved as text."""
+    return label[:-2] if label[-2:] in (".0", ",0") and label[:-2].lstrip("-").isdigit() else label
+
+
 def number_of(keys: Sequence[str]) -> NDArray[np.float64]:
     """Each text as a number, or NaN."""
     texts = ({"true": "1", "false": "0"}.get(key) or key.replace("\N{MINUS SIGN}", "-") for key in keys)
@@ -92,7 +97,8 @@ class Rules:
             distinct = np.asarray(found, dtype=object)
         missing, mapping = {".", *map(key_of, self.missing)}, {key_of(old): new for old, new in self.map}
         labels = [label_of(cell) for cell in distinct.tolist()]
-        labels = ["" if key_of(label) in missing else mapping.get(key_of(label), label) for label in labels]
+        mapping |= dict.fromkeys(missing, "")
+        labels = [mapping.get(key_of(label), mapping.get(whole(label), label)) for label in labels]
         return codes, [*labels, ""]  # pandas codes an empty cell as -1
 
     def numbers(self, cells: "pd.Series[Any]") -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
@@ -134,10 +140,7 @@ class Column:
     def code_of(self, label: str) -> int:
         """The position of a level, or -1."""
         keys = [key_of(level) for level in self.levels or ()]
-        key = key_of(label)
-        if key not in keys and key.removesuffix(".0").isdigit():  # a whole number that was saved as a decimal
-            key = key.removesuffix(".0")
-        return keys.index(key) if key in keys else -1
+        return next((keys.index(key) for key in (key_of(label), whole(label)) if key in keys), -1)
 
     def read(self, cells: "pd.Series[Any]", problems: Problems) -> NDArray[Any]:
         """Numbers, or a category's codes. Rows without a usable value are added to `problems`."""
@@ -160,7 +163,7 @@ class Column:
         cell_codes, labels = self.rules.labels(cells)
         labels = [label or self.rules.fill or "" for label in labels]
         known = {key_of(level): code for code, level in enumerate(self.levels or ())}
-        codes = np.array([self.code_of(x) if x.endswith(".0") else known.get(key_of(x), -1) for x in labels])
+        codes = np.array([known.get(key_of(label), known.get(whole(label), -1)) for label in labels])
         if (found := np.asarray(codes[cell_codes])).min(initial=0) >= 0:
             return found
         problems.add(np.array([not label for label in labels])[cell_codes], f"`{self.name}` is missing")

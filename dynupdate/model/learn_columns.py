@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from dynupdate.errors import InputError
-from dynupdate.model.columns import NO_NUMBER, Column, Rules, key_of, number_of
+from dynupdate.model.columns import NO_NUMBER, Column, Rules, key_of, number_of, whole
 from dynupdate.model.formula import Formula
 from dynupdate.stats.logistic import Floats
 
@@ -27,6 +27,8 @@ def learn_column(name: str, cells: "pd.Series[Any]", rules: Rules, formula: Form
             )
         return checked(Column(name, plausible=_plausible(values[np.isfinite(values)]), rules=rules))
     labels = [normalize("NFC", label) for label in [*rules.labels(cells)[1], rules.fill] if label]
+    present = set(Rules().labels(cells)[1])
+    labels = [label if whole(label) in present else whole(label) for label in labels]
     spellings = sorted(labels, key=lambda label: (label.isascii(), -len(label), label))  # the plainest one wins
     levels = sorted({key_of(label): label for label in spellings}.values(), key=key_of)
     if not 0 < len(levels) <= MAX_LEVELS:
@@ -35,9 +37,9 @@ def learn_column(name: str, cells: "pd.Series[Any]", rules: Rules, formula: Form
             "Take it out of `formula` if it is an id or free text, or group its labels with `map`."
         )
     if (reference := formula.categories.get(name)) is not None:
-        if key_of(reference) not in map(key_of, levels):
+        if (code := Column(name, tuple(levels)).code_of(reference)) < 0:
             raise InputError(f'`{name}` has no level "{reference}" in the baseline; choose another reference.')
-        levels.sort(key=lambda level: key_of(level) != key_of(reference))
+        levels.insert(0, levels.pop(code))
     return checked(Column(name, levels=tuple(levels), rules=rules))
 
 

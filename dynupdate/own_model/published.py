@@ -8,7 +8,7 @@ from typing import Self
 import pandas as pd
 
 from dynupdate.errors import InputError
-from dynupdate.model.columns import Column, Rules, key_of
+from dynupdate.model.columns import Column, Rules, key_of, whole
 from dynupdate.model.equation import Encoding, Equation
 from dynupdate.model.expressions import column_name
 from dynupdate.model.formula import Formula
@@ -94,7 +94,7 @@ class Published:
         if len(zeros) == 1 or (zeros and not lacking):
             return zeros[0]
         if len(lacking) == 1 and len(absent) < len(levels):
-            return lacking[0]
+            return whole(lacking[0])
         shown = ", ".join(f'"{label[:30]}"' for label in lacking) if len(lacking) <= 8 else f"{len(lacking):,} labels"
         raise InputError(
             f"The reference level of `{name}` is unclear: `coefficients` has {', '.join(levels)}, and the extract also "

@@ -59,6 +59,34 @@ def test_a_code_stays_text_though_a_drop_holds_nothing_else(tmp_path):
     assert set(Registry(tmp_path, data={"source": "drop*.csv"}).rows().sex) == {"01", "a", "b"}
 
 
+def test_codes_saved_as_decimals_are_the_same_levels(tmp_path):
+    frame = FRAME.assign(sex=np.resize([1.0, 2, 3, 1, 2] * 9 + [-99], 1200))
+    rules = {"sex": {"missing": -99, "map": {"3": "2"}}}
+    equation = Registry(tmp_path, frame, model={"formula": "C(sex, reference=2)"}, data={"columns": rules}).baseline()
+    assert equation.encoding.columns[0].levels == ("2", "1")
+    assert len(set(equation.risks(pd.DataFrame({"sex": [1, 1.0, "1", "1.0"]}))[0])) == 1
+
+
+def test_a_drop_with_a_gap_has_the_same_codes_as_one_without(tmp_path):
+    frame = FRAME.assign(sex=FRAME.index % 2)
+    frame[:300].to_csv(tmp_path / "drop1.csv")
+    frame.assign(sex=frame.sex.where(frame.index != 400))[300:].to_csv(tmp_path / "drop2.csv")
+    registry = Registry(tmp_path, data={"source": "drop*.csv"}, model={"formula": "C(sex)"})
+    assert registry.baseline().encoding.columns[0].levels == ("0", "1")
+
+
+def test_true_dates_ignore_the_format_and_keep_their_missing_codes(tmp_path):
+    settings = {"event_date": "died", "date_format": "%Y-%d-%m", "columns": {"died": {"missing": "9999-12-31"}}}
+    frame = FRAME[:2].assign(date=date(2020, 1, 5), died=[date(9999, 12, 31), date(2020, 1, 9)])
+    assert Registry(tmp_path, data=settings).config.read(frame).rows[200][OUTCOME].tolist() == [0, 1]
+
+
+def test_bands_and_sparse_columns_in_a_data_frame(tmp_path):
+    frame = FRAME.assign(sex=pd.cut(FRAME.age, [0, 60, 200]), age=FRAME.age.astype(pd.SparseDtype()))
+    rows = Registry(tmp_path).config.read(frame).rows[200]
+    assert (set(rows.sex), rows.age.tolist()) == ({"(0, 60]", "(60, 200]"}, FRAME.age[:150].tolist())
+
+
 def test_words_among_measurements(tmp_path):
     registry = Registry(tmp_path, changed(FRAME, "age", {1: "not done", 2: "NA", 3: "inf", 4: " 61 "}))
     assert registry.dry_run().periods[0].flow.left_out == {"`age` is not a number": 2, "`age` is missing": 1}

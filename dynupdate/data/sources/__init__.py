@@ -106,7 +106,7 @@ def read_batches(
             problems += error.problems
 
 
-def is_blank(cells: pa.Array) -> NDArray[np.bool_]:
+def _is_blank(cells: pa.Array) -> NDArray[np.bool_]:
     blank = (
         pc.equal(pc.utf8_trim_whitespace(cells), "") if cells.type == pa.string() else cells.is_null(nan_is_null=True)
     )
@@ -115,10 +115,10 @@ def is_blank(cells: pa.Array) -> NDArray[np.bool_]:
 
 def _blank_rows(columns: Iterable[pa.Array]) -> NDArray[np.bool_]:
     first, *others = columns
-    blank = is_blank(first)
+    blank = _is_blank(first)
     for cells in others:
         if blank.any():
-            blank = blank & is_blank(cells)
+            blank = blank & _is_blank(cells)
     return blank
 
 

@@ -88,9 +88,12 @@ def _text(cell: object) -> str:
 
 def frame_table(frame: pd.DataFrame, name: str) -> Table:
     def column(cells: "pd.Series[Any]") -> pa.Array:
-        if cells.dtype == object or (cells.dtype == "category" and cells.cat.categories.dtype == object):
-            return array_of(cells.tolist())
-        return pa.array(cells, from_pandas=True)
+        kind = cells.cat.categories.dtype if cells.dtype == "category" else cells.dtype
+        if isinstance(kind, pd.StringDtype | pd.ArrowDtype) or (
+            kind.kind in "biufmM" and not isinstance(kind, pd.SparseDtype)
+        ):
+            return pa.array(cells, from_pandas=True)
+        return array_of(cells.tolist())
 
     def batches(positions: Sequence[int], cutoff: Cutoff | None) -> Iterator[list[pa.Array]]:
         for start in range(0, len(frame), BATCH_ROWS):
