@@ -107,7 +107,7 @@ def _execute(
     with progress(f"Updating {config.name}") as advance:
         hooks = Hooks(progress=advance, on_wait=note_waiting)
         if not (_prefect_api_is_configured() if prefect is None else prefect):
-            return run_job(config, Request(as_of or date.today(), **options), hooks)
+            return run_job(config, Request(as_of, **options), hooks)
         from dynupdate.flows import backfill_flow, update_flow
         from dynupdate.flows.launch import prefect_api
         from dynupdate.flows.update import caller_hooks

@@ -33,7 +33,7 @@ _work: ContextVar[Callable[[], Any]] = ContextVar("work")
 @flow(name="dynupdate-update", persist_result=False)
 def update_flow(config: str = "dynupdate.toml", as_of: date | None = None) -> Outcome:
     """Process every period that has matured and is not yet recorded."""
-    return _run(config, Request(as_of or date.today()))
+    return _run(config, Request(as_of))
 
 
 @flow(name="dynupdate-backfill", persist_result=False)
@@ -41,7 +41,7 @@ def backfill_flow(
     config: str = "dynupdate.toml", through: str | None = None, redo_from: str | None = None, as_of: date | None = None
 ) -> Outcome:
     """Process past periods up to `through`, or recompute recorded ones from `redo_from`."""
-    return _run(config, Request(as_of or date.today(), through, redo_from))
+    return _run(config, Request(as_of, through, redo_from))
 
 
 def _run(path: str, request: Request) -> Outcome:

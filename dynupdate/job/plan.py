@@ -27,9 +27,14 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Request:
-    as_of: date
+    day: date | None = None
     through: str | None = None
     redo_from: str | None = None
+
+    @property
+    def as_of(self) -> date:
+        """Never after today: naming a later day cannot make outcomes known."""
+        return min(self.day or date.max, date.today())
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -75,7 +80,8 @@ def pull(config: Config, request: Request, ledger: "Ledger | None") -> Plan:
     waiting = first_waiting(extract, config.data, calendar, first, request.as_of, baseline=done is None)
     last = waiting.period - 1 if limit is None else min(limit, waiting.period - 1)
     changed = changed_entries(line, extract, config, checked_since)
-    plan = Plan(len(history.entries), extract, waiting, [correction_alert(changed)] if changed else [])
+    notes = [Alert(kind="note", text=note) for note in extract.notes]
+    plan = Plan(len(history.entries), extract, waiting, [*notes, correction_alert(changed)] if changed else notes)
     if last >= first:
         baseline = None if encoding else build_baseline(config, extract)
         encoding = baseline.equation.encoding if baseline else encoding

@@ -25,6 +25,7 @@ from dynupdate.records.history import History, last_of, serving_from
 from dynupdate.records.record import Alert, Record
 from dynupdate.tracking.ledger import FAILURE_TAG, Ledger
 from dynupdate.tracking.location import locate
+from dynupdate.tracking.overview import published_count
 from dynupdate.tracking.store import store_errors
 from dynupdate.tracking.writer import Writer, writing
 from dynupdate.updating.state import Memory, State
@@ -86,6 +87,8 @@ class _Run:
 
     def complete(self) -> Outcome:
         config = self.config
+        for entry in self.ledger.history.line[published_count(self.ledger) :]:  # left by a run that was killed
+            self._keep(self.ledger.record(entry))
         self._follow_alias()
         if self.plan.entries_seen != len(self.ledger.history.entries):  # someone wrote while we read the source
             self.plan = self._stage("pull", config.name, partial(pull, config, self.request, self.ledger))

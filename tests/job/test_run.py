@@ -43,6 +43,11 @@ def test_a_period_waits_until_the_day_it_matures(tmp_path):
     assert [row["period"] for row in project.history()] == ["2021Q1"]
 
 
+def test_a_day_in_the_future_matures_nothing(tmp_path):
+    project = Project(tmp_path, data={"horizon": "90 years"})
+    assert "matures on 2110-12-31" in project.do("run", "--as-of", "2200-01-01").err
+
+
 def test_outcomes_change_no_risk_before_they_have_matured(tmp_path):
     frame = patients(periods=12)
     changed = frame.assign(outcome=frame.outcome.mask((frame.date >= "2021-04-01") & (frame.age > 68), 0))
