@@ -30,23 +30,24 @@ class Regime:
 
 
 REGIMES = (
-    Regime(0.44, steps=0.04),  # still
-    Regime(0.22, walk=0.025, trend=0.075),  # steady progress
-    Regime(0.06, walk=0.04, trend=0.15),  # fast progress
-    Regime(0.12, walk=0.3, steps=0.13),  # restless
-    Regime(0.04, walk=0.04, swing=0.2, swing_years=0.07),  # noisy from period to period
-    Regime(0.06, walk=0.02, swing=0.2, swing_years=2.0, steps=0.25),  # eventful
-    Regime(0.06, walk=0.04, trend=0.03, season=0.2),  # seasonal
+    Regime(0.48, steps=0.03),  # still
+    Regime(0.19, walk=0.025, trend=0.07, steps=0.045),  # steady progress
+    Regime(0.06, walk=0.045, trend=0.12),  # fast progress
+    Regime(0.08, walk=0.25, steps=0.08),  # restless
+    Regime(0.04, walk=0.03, swing=0.18, swing_years=0.07),  # noisy from period to period
+    Regime(0.08, walk=0.02, swing=0.25, swing_years=1.5, steps=0.2),  # eventful
+    Regime(0.07, walk=0.04, trend=0.035, season=0.2),  # seasonal
     Regime(0.002, walk=0.3, step_factor=4.0),  # the outcome is redefined
 )
 SWITCHES = 0.02  # of regime, a year
-ADOPTION_SWITCHES, ADOPTION_STEPS = 5.0, 1.0  # years' worth of each that come at once when a model goes into use
+ADOPTION_SWITCHES, ADOPTION_STEPS = 4.0, 5.0  # years' worth of each that come at once when a model goes into use
 TREND_YEARS, SEASON_YEARS = 15.0, 30.0  # how long each stays the same
-FALLING = 0.25  # the mean trend, in standard deviations: care tends to improve
+FALLING = 0.5  # the mean trend, in standard deviations: care tends to improve
 
 # Rises, then falls. A rise is more often a crisis that passes, and a fall a better treatment that stays.
-STEP_SHARES, STEP_MEANS, STEP_SPREAD = np.array([0.35, 0.65]), np.array([0.45, -0.45]), 0.35
-PASSING, PASSING_YEARS = np.array([0.6, 0.1]), 1.0
+STEP_SHARES, STEP_MEANS, STEP_SPREAD = np.array([0.35, 0.65]), np.array([0.5, -0.45]), 0.35
+PASSING, PASSING_YEARS = np.array([0.62, 0.05]), 1.0
+ROLL_OUT, ROLL_OUT_SPREAD = -0.15, 0.2  # how much further a fall goes in its second quarter, as a treatment spreads
 AGES = 7  # a step is followed for this many quarters, or longer periods; then it has lasted
 
 FREAK, FREAK_SIZE = 0.005, 2.5  # the chance that a period stands alone, as when it is miscoded, and by how much
@@ -80,6 +81,9 @@ def dynamics(years: float, adoption: bool = False) -> Dynamics:
     noise[:, BASE, BASE] = _by_filter("walk") ** 2 * years
     carry[:, BASE, STEP], carry[:, STEP, STEP] = _AGE == 1, _AGE > 1  # a new step makes the last one permanent
     push[:, STEP], noise[:, STEP, STEP] = new * STEP_MEANS[_FALL], (new * STEP_SPREAD) ** 2
+    rolling = (_AGE == 2) * _FALL * min(4 * years, 1)
+    push[:, STEP] += rolling * ROLL_OUT
+    noise[:, STEP, STEP] += rolling * ROLL_OUT_SPREAD**2
     carry[:, TREND, TREND] = (_by_filter("trend") > 0) * np.exp(-years / TREND_YEARS)
     push[:, TREND] = -FALLING * (1 - carry[:, TREND, TREND])
     carry[:, SWING, SWING] = (_by_filter("swing") > 0) * np.exp(-years / _by_filter("swing_years"))
@@ -147,7 +151,7 @@ def shift(bank: Bank, by: float, variance: float) -> Bank:
 
 
 def observe(bank: Bank, offset: Floats, events: float, blur: float) -> Bank:
-    """Learn from patients whose log odds are `offset` plus the level, give or take a shared error of variance `blur`."""
+    """Learn from patients whose log odds are `offset` plus the level, and a shared error of variance `blur`."""
     mean, variance, along = _each(bank)
     variance = variance + blur
     priors = np.append(mean, bank.weights @ mean), np.append(variance, FREAK_SIZE**2)

@@ -13,7 +13,7 @@ ROOM, ROOM_DF, ALIASED = 0.5, 1.5, 5e-4
 
 
 def scales(departures: Floats) -> Floats:
-    """Each column's standard deviation, widened by its tails so that a rare flag is not expected to have a vast effect."""
+    """Each column's standard deviation, widened by its tails so that no vast effect is expected of a rare flag."""
     deviation, _, kurtosis = _shape(departures)
     return np.asarray(deviation * kurtosis**TAILS)
 

@@ -1,0 +1,120 @@
+"""The adaptive updater's error beside the paper's arms, shrunken-refit and one fixed forgetting factor.
+
+    DYNUPDATE_SHARED=FOLDER python benchmarks/accuracy.py [lung] [held-out] [public] [--seeds 30]
+
+`lung` is the folder's drift_scenarios.py and `held-out` is scenarios.py's family for testing; both are simulated, and
+scored by excess Brier score, the mean squared distance from the true risk. `public` is the folder's cohorts, scored by
+Brier score at their real delay. Every arm but the comparator runs through `dynupdate.compare`, guards included.
+"""
+
+import argparse
+import os
+import runpy
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+import dynupdate
+from dynupdate.config import Config
+from dynupdate.stats.logistic import Floats, Prior, derivatives, expit, fit
+from dynupdate.study.history import History
+from dynupdate.study.results import Study
+
+PAPER = ["never", "intercept", "intercept-slope", "refit", "closed-test"]
+FORGETTING = 0.9  # a quarter
+DELAYS = {"no delay": "0 days", "1-year delay": "1 year"}
+
+
+def fixed_forgetting(history: History) -> Floats:
+    """Risks from dynamic logistic regression (McCormick et al. 2012) that discounts the past at one rate."""
+    cohorts = history.cohorts
+    coefficients, serving, risks = history.baseline, {}, []
+    information = sum(derivatives(cohort.x, cohort.y, coefficients)[2] for cohort in cohorts.baseline())
+    for period, cohort in zip(history.periods, history.scored, strict=True):
+        risks.append(expit(cohort.x @ serving.get(period, history.baseline)))
+        fitted = fit(cohort.x, cohort.y, prior=Prior(coefficients, FORGETTING * information))
+        if fitted.converged:
+            coefficients, information = fitted.coefficients, fitted.information
+        serving[cohorts.serves_from(period)] = coefficients
+    return np.concatenate(risks)
+
+
+def errors(study: Study, truth: Floats) -> pd.Series:
+    """Mean squared distance from `truth`, by strategy and window."""
+    risks = {(arm.strategy, arm.window): study.predictions(*arm).to_numpy() for arm in study.arms}
+    risks["forgetting", 1] = fixed_forgetting(study.history)
+    return pd.Series({arm: np.mean((risk - truth) ** 2) for arm, risk in risks.items()})
+
+
+def shares(error: pd.Series) -> dict[str, float]:
+    """Adaptive's error as a share of each rival's. "Best" is picked with hindsight."""
+    rivals = {
+        "never": error["never", 1],
+        "intercept 1/1": error["intercept", 1],
+        "best of 17": error[PAPER].min(),
+        "best shrunken-refit": error["shrunken-refit"].min(),
+        "fixed forgetting": error["forgetting", 1],
+    }
+    return {name: error["adaptive", 1] / rival for name, rival in rivals.items()}
+
+
+def simulated_errors(frame: pd.DataFrame, horizon: str) -> pd.Series:
+    predictors = frame.columns.drop(["id", "date", "outcome", "true_risk"])
+    data = {"source": "-", "id": "id", "date": "date", "outcome": "outcome", "horizon": horizon}
+    config = Config.model_validate(
+        {
+            "name": "simulated",
+            "path": Path("dynupdate.toml"),
+            "data": data | {"followed_until": "2016-12-31"},
+            "model": {"formula": " + ".join(predictors), "baseline_until": "2009Q4"},
+        }
+    )
+    study = dynupdate.compare(config, frame, intervals=[1], workers=1)
+    return errors(study, frame.set_index("id")["true_risk"].loc[study.predictions("never").index].to_numpy())
+
+
+def simulated(registry: Callable[[str, int], pd.DataFrame], scenarios: Iterable[str], seeds: range) -> pd.DataFrame:
+    """By delay and scenario: errors are averaged over the seeds, then compared."""
+    rows = {}
+    for scenario in scenarios:
+        frames = (registry(scenario, seed) for seed in seeds)
+        runs = [{delay: simulated_errors(frame, horizon) for delay, horizon in DELAYS.items()} for frame in frames]
+        for delay in DELAYS:
+            error = sum(run[delay] for run in runs) / len(runs)
+            rows[delay, scenario] = {"adaptive x 10,000": 1e4 * error["adaptive", 1], **shares(error)}
+    table = pd.DataFrame(rows).T
+    for delay in DELAYS:
+        table.loc[(delay, "geometric mean"), :] = np.exp(np.log(table.loc[delay]).mean())
+    return table.loc[list(DELAYS)]
+
+
+def public(shared: Path) -> pd.DataFrame:
+    rows = {}
+    for path in sorted((shared / "data").glob("*.toml")):
+        study = dynupdate.compare(dynupdate.load_config(path), intervals=[1], workers=1)
+        error = errors(study, study.history.y)
+        rows[path.stem] = {"adaptive": error["adaptive", 1], **shares(error)}
+    return pd.DataFrame(rows).T
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("parts", nargs="*", default=["public", "lung", "held-out"])
+    parser.add_argument("--seeds", type=int, default=30, help="counted from 0; tuning used none of these")
+    arguments = parser.parse_args()
+    shared, seeds = Path(os.environ["DYNUPDATE_SHARED"]), range(arguments.seeds)
+    lung = runpy.run_path(str(shared / "drift_scenarios.py"))
+    own = runpy.run_path(str(Path(__file__).with_name("scenarios.py")))
+    parts = {
+        "public": lambda: public(shared).round(4),
+        "lung": lambda: simulated(lung["registry"], lung["SCENARIOS"], seeds).round(3),
+        "held-out": lambda: simulated(own["held_out"], own["HELD_OUT"], seeds).round(3),
+    }
+    for part in arguments.parts:
+        print(f"\n{part}: adaptive's error, then as a share of each rival's\n{parts[part]().to_string()}", flush=True)
+
+
+if __name__ == "__main__":
+    main()
