@@ -98,7 +98,10 @@ def main() -> None:
             configure(folder, "rows.csv", 17)
         if "check" in arguments.what:
             measure("pandas.read_csv", folder, "-c", TIMED.format("pandas.read_csv('rows.csv')"))
-            measure("check, every column needed", folder, "-c", TIMED.format("app(['check'], standalone_mode=False)"))
+            for predictors in (6, 17):
+                configure(folder, "rows.csv", predictors)
+                checking = TIMED.format("app(['check'], standalone_mode=False)")
+                measure(f"check, {predictors} predictors", folder, "-c", checking)
         if "predict" in arguments.what:
             measure("backfill, to have a model", folder, "-m", "dynupdate", "backfill", "--through=2009Q1", repeats=1)
             measure("predict", folder, "-m", "dynupdate", "predict", "rows.csv")
