@@ -29,7 +29,7 @@ def publish(config: Config, writer: Writer, in_hand: Sequence[Record]) -> None:
         return known[entry.number]
 
     if records := [record(entry) for entry in history.line[overview.published_count(ledger) :]]:
-        briefing = _briefing(config, ledger, history, record, history.line[-1].at.date())
+        briefing = briefing_of(config, ledger, history, record, history.line[-1].at.date())
         overview.publish(
             writer, briefing, records, {SUMMARY: briefing.summary.to_text(), REPORT: committee_report(briefing)}
         )
@@ -40,10 +40,10 @@ def report_of(config: Config, today: date) -> str:
     with existing(config) as ledger:
         history = ledger.completed()
         check_identity(config, history.line)
-        return committee_report(_briefing(config, ledger, history, ledger.record, today))
+        return committee_report(briefing_of(config, ledger, history, ledger.record, today))
 
 
-def _briefing(
+def briefing_of(
     config: Config, ledger: Ledger, history: History, record: Callable[[Entry], Record], today: date
 ) -> Briefing:
     stored = overview.stored_summary(ledger)

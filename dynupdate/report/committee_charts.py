@@ -1,7 +1,7 @@
 """The committee report's charts. Each draws a bounded number of points, however long the history."""
 
 from collections.abc import Mapping, Sequence
-from math import ceil
+from math import ceil, sqrt
 
 import numpy as np
 from markupsafe import Markup
@@ -95,22 +95,26 @@ def decision_curve(pools: Mapping[str, Pool], thresholds: Sequence[float]) -> Ma
 def funnel_limits(levels: Sequence[Level], model: str, confidence: float) -> list[tuple[float, float]]:
     """For each level's observed over expected events: where chance alone would put it, around the overall ratio."""
     pools = [level.pools[model] for level in levels]
-    return [_limits(pools, pool.expected, _variance_share(pool, _overall(pools)), confidence) for pool in pools]
+    overall = _overall(pools)
+    return [_limits(overall, pool.expected, _variance_share(pool, overall), confidence) for pool in pools]
 
 
 def funnel(levels: Sequence[Level], model: str, title: str, confidence: float) -> Markup:
     pools = [level.pools[model] for level in levels]
     expected, ratios = [pool.expected for pool in pools], [pool.events / pool.expected for pool in pools]
     overall = _overall(pools)
-    across = axis_over([0, 1.05 * max(expected)], "Expected events")
-    plot = Plot(title, across, axis_over([0, 2 * overall, *ratios]), height=300)
-    at = across.high * np.linspace(0.05, 1, 60) ** 2
+    # A square-root axis gives the many small sites room.
+    roots = axis_over([0, 1.02 * sqrt(max(expected))])
+    across = Axis(0, roots.high, [(root, f"{root**2:,g}") for root, _ in roots.ticks], "Expected events")
+    highest = max(pool.events / pool.expected for level in levels for pool in level.pools.values())
+    plot = Plot(title, across, axis_over([0, 2, highest]), height=300)
+    at = np.linspace(0.02, 1, 50) * across.high
     share = float(np.average([_variance_share(pool, overall) for pool in pools], weights=expected))
     for level in (0.998, confidence):
-        lows, highs = zip(*(_limits(pools, each, share, level) for each in at), strict=True)
+        lows, highs = zip(*(_limits(overall, root**2, share, level) for root in at), strict=True)
         plot.band(at, lows, highs, GREY)
     plot.level(overall)
-    plot.dots(expected, ratios, COLOURS[model], 6)
+    plot.dots(map(sqrt, expected), ratios, COLOURS[model], 6)
     beyond = [
         (abs(ratio - overall) / (high - low), x, ratio, level.label)
         for level, x, ratio, (low, high) in zip(
@@ -118,8 +122,11 @@ def funnel(levels: Sequence[Level], model: str, title: str, confidence: float) -
         )
         if not low <= ratio <= high
     ]
-    for _, x, ratio, label in sorted(beyond, reverse=True)[:_MOST_NAMED]:
-        plot.text(x, ratio, shortened(label, 22))
+    named: list[float] = []  # the table marks them all, so a name that could hit another is left off
+    for _, x, ratio, label in sorted(beyond, reverse=True):
+        if len(named) < _MOST_NAMED and all(abs(ratio - other) > plot.y.high / 20 for other in named):
+            named.append(ratio)
+            plot.text(sqrt(x), ratio, shortened(label, 22))
     return plot.svg()
 
 
@@ -159,8 +166,7 @@ def _variance_share(pool: Pool, overall: float) -> float:
     return float(np.average(1 - np.minimum(overall * sample.risks, 0.99), weights=sample.weights * sample.risks))
 
 
-def _limits(pools: Sequence[Pool], expected: float, share: float, confidence: float) -> tuple[float, float]:
-    """On the scale of the 2/3 power, where a small count is nearly symmetric (Anscombe 1953)."""
-    overall = _overall(pools)
+def _limits(overall: float, expected: float, share: float, confidence: float) -> tuple[float, float]:
+    """On the scale of the 2/3 power, where a small count is nearly symmetric."""
     margin = z_for(confidence) * 2 / 3 * (share / (overall * expected)) ** 0.5
     return overall * max(1 - margin, 0) ** 1.5, overall * (1 + margin) ** 1.5

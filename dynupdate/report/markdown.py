@@ -7,7 +7,9 @@ from collections.abc import Iterable, Sequence
 def text(words: object) -> str:
     """On one line, with nothing left that Markdown or HTML would act on."""
     line = " ".join(str(words).split())
-    return re.sub(r"[\\`*\[\]<>|~$&#!@]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.", r"\\\g<0>", line)
+    # MLflow's renderer prints a backslash before these, so they become character references.
+    line = re.sub(r"[&<>$@]|:(?=//|[\w+-]+:)", lambda match: f"&#{ord(match[0])};", line)
+    return re.sub(r"[\\`*\[\]|~!]|(?<!&)#|(?<![^\W_])_|_(?![^\W_])|(?<=www)\.", r"\\\g<0>", line)
 
 
 def table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> str:

@@ -91,7 +91,10 @@ def release_queued(periods: Sequence[Scored], column: str, queue: Queue) -> tupl
             continue
         rows = rows[np.argsort(-places[rows], kind="stable")]
         reserve = 1 + 2 * int(draws[rows[0]] & 0xFFFF) / 0xFFFF  # expected events that stay behind
-        cut = floor(places[rows[scarcer[rows].cumsum().searchsorted(reserve)]] * _TICKS) / _TICKS
+        ticks = np.floor(places[rows] * _TICKS)
+        # A block ends inside a period, never between two, where it would line up with the periods' totals.
+        inside = (np.diff(ticks) < 0) & (np.diff(ticks // _TICKS) == 0)
+        cut = float(ticks[:-1][inside & (scarcer[rows].cumsum()[:-1] >= reserve)].max(initial=-np.inf)) / _TICKS
         rows = rows[places[rows] < cut]
         # Waiting for expected events too keeps a run of bad luck from being the reason that a level is shown.
         if scarcer[rows].sum() >= FEWEST - 2 and describable(y[rows]):

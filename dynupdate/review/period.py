@@ -71,7 +71,7 @@ def evaluate(
             queue = before.queues.get(column, Queue(start=period))
             levels[column], queues[column] = blocks.release_queued(since(queue.start), column, queue)
 
-    scorings: dict[str, dict[str, Measure]] = Field(default_factory=dict)
+    scorings: dict[str, dict[str, Measure]] = {}
     watches = {model: watch.resting() for model, watch in before.watches.items()}
     if len(now.y) >= FEWEST:
         log_odds = {"in_force": now.log_odds["in_force"], "champion": champion, "baseline": now.log_odds["baseline"]}

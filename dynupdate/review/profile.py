@@ -91,18 +91,17 @@ class Pool(Sums):
 
 
 def _grouped(log_odds: Floats, most: int) -> tuple[Group, ...]:
-    """Microaggregation: runs of at least FEWEST neighbours. A tie is never split, and a large one stands alone."""
+    """Microaggregation: runs of at least FEWEST neighbours. A large tie gets a group of its own."""
     if not len(log_odds):
         return ()
     ordered, size = np.sort(log_odds), max(FEWEST, len(log_odds) // most)
     starts = [0]
-    while starts[-1] + size < len(ordered):
-        last = ordered[starts[-1] + size - 1]
-        first, end = int(ordered.searchsorted(last, "left")), int(ordered.searchsorted(last, "right"))
-        end = first if end - first >= size and first - starts[-1] >= FEWEST else end
-        if len(ordered) - end < FEWEST:
-            break
-        starts.append(end)
+    while (start := starts[-1]) + size + FEWEST <= len(ordered):
+        end = start + size
+        first, after = int(ordered.searchsorted(ordered[end - 1])), int(ordered.searchsorted(ordered[end - 1], "right"))
+        if after - first >= size:
+            end = after if first <= start else max(first, start + FEWEST)
+        starts.append(min(end, len(ordered) - FEWEST))
     counts = np.diff([*starts, len(ordered)])
     means = np.add.reduceat(ordered, starts) / counts
     sds = np.sqrt(np.add.reduceat((ordered - np.repeat(means, counts)) ** 2, starts) / counts)

@@ -1,5 +1,6 @@
 """How the record looks in the MLflow UI: names, tags, metrics, descriptions and links."""
 
+import json
 from collections.abc import Sequence
 from urllib.parse import quote
 
@@ -24,11 +25,8 @@ _LOGGED_IF_WATCHED = ("expected", "observed_over_expected")
 
 
 def landing_link(ledger: Ledger) -> str:
-    """The part of the UI's address that opens the overview."""
-    overviews = [entry.overview_run_id for entry in ledger.history.line if entry.overview_run_id]
-    if not overviews:
-        return f"/#/models{_CLASSIC}"
-    return "/" + _run_link(ledger.store.client.get_run(overviews[-1]).info.experiment_id, overviews[-1])
+    """The part of the UI's address that opens the registered model, whose description is the place to start."""
+    return f"/#/models{f'/{quote(ledger.name)}' * bool(ledger.tags)}{_CLASSIC}"
 
 
 def run_name(entry: Entry) -> str:
@@ -88,11 +86,12 @@ def describe_model(briefing: Briefing, experiment_id: str, overview_run_id: str)
 
     links = {
         "Committee report": _run_link(experiment_id, head.run_id, f"/artifacts/{REPORT}"),
-        "Trends": _run_link(experiment_id, overview_run_id, "/model-metrics"),
+        "Drift chart": _drift_link(experiment_id, overview_run_id),
+        "All trends": _run_link(experiment_id, overview_run_id, "/model-metrics"),
         "Every period": f"#/experiments/{experiment_id}/runs{_CLASSIC}",
     }
     drift = (
-        "**Drift alarm in the last year of outcomes.**" if briefing.alarms else "No alarm in the last year of outcomes."
+        "An alarm rang in the last year of outcomes." if briefing.alarms else "No alarm in the last year of outcomes."
     )
     if latest.evaluation and (scorings := latest.evaluation.scorings):
         links["Calibration"] = _run_link(experiment_id, latest.entry.run_id, f"/artifacts/{CHART}")
@@ -100,7 +99,7 @@ def describe_model(briefing: Briefing, experiment_id: str, overview_run_id: str)
         drift += f" Events in {latest.entry.period}, against the model in force: {now}; against the baseline: {then}."
     waiting = "Nothing."
     if briefing.challenger:
-        waiting = f"**The challenger, {version(briefing.challenger)}**: `dynupdate approve` or `dynupdate reject`."
+        waiting = f"The challenger, {version(briefing.challenger)}: `dynupdate approve` or `dynupdate reject`."
     role, person = "challenger" if briefing.challenger else "champion", ""
     subject = f"The {role} is {version(briefing.challenger or briefing.champion)}"
     if deed := {"approve": "approved it", "reject": "rejected a later update"}.get(head.kind):
@@ -130,14 +129,14 @@ def _account(record: Record, history: History, figures: Sequence[str]) -> str:
         parts.append(f"**Impact on this period's patients.** {markdown.text(' '.join(record.impact.sentences()))}")
     if record.tests:
         rows = [(test.model, f"{test.statistic:.2f}", test.df, p_value(test.p)) for test in record.tests]
-        parts.append(markdown.table(["Against a refit", "Chi-square", "df", "p"], rows))
+        parts.append(_table(["Against a refit", "Chi-square", "df", "p"], rows))
     text = _fitting([*parts, *figures])
     return _fitting([text, _coefficients(record, _LONGEST - len(text) - 200)])
 
 
 def _heading(entry: Entry, longest: int) -> str:
     who = f" by {_said(entry.by, 80)}" if entry.by else ""
-    return f"**{entry.period}: {entry.action}{who}.** {_said(entry.reason, longest)}"
+    return f"**{entry.period}: {entry.action}{who}.** {_said(entry.reason.removesuffix('.'), longest)}."
 
 
 def _performance(record: Record) -> list[str]:
@@ -151,7 +150,7 @@ def _performance(record: Record) -> list[str]:
         for key, (name, digits, _) in MEASURES.items()
     ]
     heading = f"With {100 * record.evaluation.confidence:g}% intervals"
-    return [markdown.table([heading, "Model in force", "Champion before", "Frozen baseline"], rows)]
+    return [_table([heading, "Model in force", "Champion before", "Frozen baseline"], rows)]
 
 
 def _coefficients(record: Record, room: int) -> str:
@@ -159,11 +158,20 @@ def _coefficients(record: Record, room: int) -> str:
     old, new = record.old or {}, record.new or {}
     terms = sorted(new, key=lambda term: old.get(term) == new[term])
     rows = [(shortened(term, 80), f"{old[term]:.5g}" if term in old else "", f"{new[term]:.5g}") for term in terms]
-    lines = markdown.table(["Term", "Before", "After"], rows).split("\n")
+    lines = _table(["Term", "Before", "After"], rows).split("\n")
     shown = _fitting(lines, "\n", room)
     if (count := shown.count("\n") - 1) < 1:
         return ""
-    return shown + f"\n\n{len(rows) - count} more terms are in the run's record.json." * (count < len(rows))
+    return (
+        f"**Coefficients, in log odds.**\n\n{shown}"
+        + f"\n\n{len(rows) - count} more terms are in the run's record.json." * (count < len(rows))
+    )
+
+
+def _table(headers: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
+    """The UI gives cells no padding."""
+    head, rule, *body = markdown.table(headers, rows).replace(" | ", "&emsp; | ").split("\n")
+    return "\n".join([head, "|" + " :-- |" * rule.count("---"), *body])
 
 
 def _fitting(parts: Sequence[str], between: str = "\n\n", room: int = _LONGEST) -> str:
@@ -182,3 +190,14 @@ def _said(words: str | None, longest: int) -> str:
 
 def _run_link(experiment_id: str, run_id: str, tab: str = "") -> str:
     return f"#/experiments/{experiment_id}/runs/{run_id}{tab}{_CLASSIC}"
+
+
+def _drift_link(experiment_id: str, run_id: str) -> str:
+    """Observed over expected events for both models, on one chart."""
+    keys = [f"{_PREFIXES[model]}observed_over_expected" for model in WATCHED]
+    options = {"runs": [run_id], "metric": keys[0], "experiments": [experiment_id], "plot_metric_keys": keys}
+    return (
+        f"#/metric{_CLASSIC}"
+        + "".join(f"&{key}={quote(json.dumps(value))}" for key, value in options.items())
+        + "&x_axis=step"
+    )

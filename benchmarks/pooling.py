@@ -1,0 +1,43 @@
+"""How far the pooled figures, made from groups of patients, are from those of the patients themselves.
+
+DYNUPDATE_SHARED=FOLDER python benchmarks/pooling.py
+"""
+
+import os
+from pathlib import Path
+
+import numpy as np
+
+from dynupdate import load_config
+from dynupdate.baseline import build_baseline
+from dynupdate.intake import take_in
+from dynupdate.report.period_chart import usual_range
+from dynupdate.review.profile import COARSE, FINE, Pool, Profile, describable
+from dynupdate.stats.intervals import Sample, measures, net_benefit
+from dynupdate.stats.smoother import calibration_curve
+
+for path in sorted(Path(os.environ["DYNUPDATE_SHARED"], "data").glob("*.toml")):
+    config = load_config(path)
+    extract = config.read()
+    equation = build_baseline(config, extract).equation
+    cohorts = take_in(config, extract, equation.encoding, max(extract.rows)).cohorts.by_period
+    parts = [
+        (cohort.y, cohort.x @ np.array(equation.coefficients))
+        for period, cohort in cohorts.items()
+        if period > config.baseline_until and describable(cohort.y)
+    ]
+    y, log_odds = map(np.concatenate, zip(*parts, strict=True))
+    exact = Sample(y, log_odds, np.ones(len(y)))
+    for view, groups, resolution in (("everyone", 100, FINE), ("as a subgroup", 20, COARSE)):
+        pool = Pool(resolution=resolution).plus(Profile.of(*part, groups) for part in parts)
+        right, found, both = measures(exact, 0.95), pool.measures(0.95), (exact, pool.sample())
+        errors = {
+            name: np.abs(np.subtract(right[name], found[name])).max()
+            for name in right
+            if "calib" in name or name == "auc"
+        }
+        errors["net benefit"] = np.ptp(
+            [[net_benefit(s, t, 0.95).value for t in (0.1, 0.2, 0.3)] for s in both], 0
+        ).max()
+        errors["curve"] = np.ptp([calibration_curve(s, 0.95, usual_range(exact)).observed for s in both], 0).max()
+        print(f"{path.stem}, {view}:", ", ".join(f"{name} {error:.5f}" for name, error in errors.items()))

@@ -1,0 +1,116 @@
+import re
+import subprocess
+from dataclasses import replace
+from datetime import date
+from html import escape
+from xml.etree import ElementTree
+
+import numpy as np
+import pytest
+
+from dynupdate import load_config
+from dynupdate.job import publish
+from dynupdate.job.lookup import existing
+from dynupdate.records.history import History
+from dynupdate.records.record import Alert
+from dynupdate.records.summary import Level, Summary
+from dynupdate.report.committee import committee_report
+from dynupdate.report.committee_charts import funnel_limits
+from dynupdate.review.profile import Pool, Profile
+from dynupdate.tracking import presentation
+from tests.browser import browser_page
+from tests.project import Project, patients
+
+HOSTILE = "=1+1 <img src=x onerror=alert(1)> $5 & $6 </svg>"
+
+
+@pytest.fixture(scope="module")
+def stored(tmp_path_factory):
+    """A briefing in which every text is hostile or long, and the records behind it."""
+    frame = patients(7, 600)
+    frame["site"] = np.where(frame.index % 3 == 0, "<b>$x$</b>", np.where(frame.index % 3 == 1, "=2+2", "plain"))
+    frame["sex"] = frame.sex.replace("male", HOSTILE)
+    frame.loc[(frame.index >= 2400) & (frame.index % 6 == 0), "outcome"] = 1
+    review = {"site": "site", "subgroups": "sex", "thresholds": [0.05, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5, 0.6]}
+    update = {"strategy": "refit", "promotion": "review"}
+    project = Project(tmp_path_factory.mktemp("report"), frame, review=review, update=update)
+    project.do("backfill")
+    project.do("approve", "--by", HOSTILE, "--reason", HOSTILE + " and so on" * 150)
+    config = load_config(project.path)
+    with existing(config) as ledger:
+        briefing = publish.briefing_of(config, ledger, ledger.history, ledger.record, date(2022, 1, 5))
+        records = [ledger.record(entry) for entry in ledger.history.line]
+    alerts = tuple(Alert(kind="early-warning", text=f"{number} {HOSTILE * 9}") for number in range(5))
+    return replace(briefing, latest=briefing.latest.model_copy(update={"alerts": alerts})), records
+
+
+def test_users_text_stays_text(stored):
+    page = committee_report(stored[0])
+    assert "<img" not in page and "<b>$x$" not in page and escape(HOSTILE) in page
+    charts = [ElementTree.fromstring(svg) for svg in re.findall(r"<svg xmlns.*?</svg>.*?</svg>", page, re.DOTALL)]
+    assert len(charts) > 10 and any("<b>$x$</b>" in "".join(chart.itertext()) for chart in charts)
+    assert "<img" not in presentation.describe_model(stored[0], "1", "run")
+
+
+def test_a_description_of_250_terms_fits_mlflow_and_says_what_it_leaves_out(stored):
+    briefing, _ = stored
+    old = {f"<{number}>{'$' * 90}": 0.0 for number in range(250)}
+    entry = briefing.change.entry.model_copy(update={"reason": "$" * 3000})
+    for record in (briefing.change, briefing.change.model_copy(update={"entry": entry})):
+        wide = record.model_copy(update={"old": old, "new": dict.fromkeys(old, 1.0)})
+        text = presentation.run_tags(wide, briefing.history)[presentation.DESCRIPTION]
+        assert 0 < len(text) <= 5000 and 0 < len(presentation.describe(wide, briefing.history)) <= 5000
+    assert re.search(
+        r"2\d\d more terms",
+        presentation.describe(wide.model_copy(update={"entry": briefing.change.entry}), briefing.history),
+    )
+
+
+def test_1200_periods_make_a_report_of_bounded_size(stored):
+    briefing, (baseline, first, *_) = stored
+    start = briefing.calendar.parse(first.entry.period)
+    thin = first.model_copy(update={"evaluation": first.evaluation.model_copy(update={"levels": {}})})
+
+    def after(count):
+        labels = enumerate(map(briefing.calendar.label, range(start - 1200, start - 1200 + count)), 1)
+        entries = [
+            first.entry.model_copy(update={"number": n, "period": label, "challenger": None}) for n, label in labels
+        ]
+        origin = baseline.entry.model_copy(update={"period": briefing.calendar.label(start - 1201)})
+        records = [
+            baseline.model_copy(update={"entry": origin}),
+            *(thin.model_copy(update={"entry": e}) for e in entries),
+        ]
+        summary = Summary.from_text(Summary().plus(records).to_text())
+        history = History([record.entry for record in records], {0: 1})
+        return committee_report(replace(briefing, history=history, summary=summary, latest=records[-1]))
+
+    long = after(1200)
+    assert len(long) < 1.1 * len(after(60))
+    assert "Events per 20 quarters" in long and "1,140 earlier periods are left out" in long and "720,000" in long
+
+
+def test_the_funnel_holds_its_share_of_sites_that_differ_by_chance_alone():
+    rng, levels = np.random.default_rng(0), []
+    for size in rng.integers(80, 400, 600):
+        x = rng.normal(-1, 1, size)
+        y = (rng.random(size) < 1 / (1 + np.exp(-x))).astype(float)
+        levels.append(Level("", {"in_force": Pool().plus([Profile.of(y, x, 10)])}))
+    ratios = np.array([level.pools["in_force"].events / level.pools["in_force"].expected for level in levels])
+    lows, highs = np.array(funnel_limits(levels, "in_force", 0.9)).T
+    assert np.mean((lows <= ratios) & (ratios <= highs)) == pytest.approx(0.9, abs=0.03)
+
+
+@pytest.mark.slow
+def test_it_fits_a_phone_and_its_first_page_fits_one_sheet(stored, tmp_path):
+    with browser_page(width=375) as page:
+        page.set_content(committee_report(stored[0]))
+        assert page.evaluate("document.documentElement.scrollWidth") == 375
+        assert page.locator("img").count() == 0 and page.refused == []
+        assert HOSTILE in page.locator(".callout").inner_text()
+        for paper in ("A4", "Letter"):
+            page.pdf(path=tmp_path / f"{paper}.pdf", format=paper)
+            text = subprocess.check_output(["pdftotext", tmp_path / f"{paper}.pdf", "-"], text=True)
+            first, second, *_ = text.split("\f")
+            assert "Decision made" in first and "Signature" in first
+            assert second.startswith("Which patients are counted")
