@@ -96,7 +96,7 @@ def observe(bank: Bank, data: Parabola, years: float, effects: Floats) -> Bank:
     priors = np.concatenate([bank.covariances[:, :k, :k], covariance + changes([FREAK_SIZE], effects)])
     scores = data.gradient - gaps @ data.information
     widening = np.eye(k) + data.information @ priors
-    narrowing = np.linalg.inv(widening)
+    narrowing = np.asarray(np.linalg.inv(widening), dtype=float)
     pull, tightening = _times(narrowing, scores), narrowing[:-1] @ data.information
     evidence = ((data.gradient + scores) * gaps + scores * _times(priors, pull)).sum(axis=1)
     evidence = (evidence - np.linalg.slogdet(widening).logabsdet) / 2

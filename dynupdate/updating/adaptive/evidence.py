@@ -19,12 +19,19 @@ class Parabola:
     information: Floats
 
 
-def about_effects(z: Floats, y: Floats, offset: Floats, level: float, mean: Floats, covariance: Floats) -> Parabola:
-    """Drawn at the posterior mode under this belief about the effects. The level is nearly free, and integrated out."""
+def about_effects(
+    z: Floats, y: Floats, offset: Floats, level: float, mean: Floats, covariance: Floats
+) -> Parabola | None:
+    """Drawn at the posterior mode under this belief about the effects. The level is nearly free, and integrated out.
+
+    None if no mode is found, as when a measurement is wrong by orders of magnitude.
+    """
     precision = np.eye(len(mean) + 1)
     precision[1:, 1:] = np.linalg.inv(covariance)
     belief = Prior(np.append(level, mean), precision)
     fitted = fit(z, y, offset=offset, prior=belief)
+    if not fitted.converged:
+        return None
     gradient = precision @ (fitted.coefficients - belief.mean)  # at the mode, the data pull as hard as the prior
     return Parabola(fitted.coefficients[1:], gradient[1:], without_level(fitted.information) - precision[1:, 1:])
 

@@ -6,16 +6,26 @@ from dynupdate.stats.logistic import Floats, Prior, fit
 from dynupdate.updating.adaptive.evidence import without_level
 
 TAILS, PRIOR_TAILS = 0.2, 0.15  # powers of the kurtosis that widen a scale, and that narrow a prior further
+WIDEST = 4.0  # a scale's limit, as a multiple of the spread of the bulk of the patients
 TOTAL, TOTAL_DF = 0.7, 2.0  # the log odds' usual standard deviation, and how many effects that belief is worth
-OWN_DF = 3.0
-TOGETHER = 0.35
-ROOM, ROOM_DF, ALIASED = 0.5, 1.5, 5e-4
+OWN_DF = 2.5  # of each effect's Student t distribution
+TOGETHER = 0.35  # the variance that flags and long tails share, as a part of the usual one
+ROOM, ROOM_DF = 0.5, 1.5  # as TOGETHER and TOTAL_DF, for nearly collinear terms
+ALIASED = 5e-4  # an eigenvalue of the correlations below which terms count as exactly collinear
 
 
 def scales(departures: Floats) -> Floats:
     """Each column's standard deviation, widened by its tails so that no vast effect is expected of a rare flag."""
     deviation, _, kurtosis = _shape(departures)
-    return np.asarray(deviation * kurtosis**TAILS)
+    return np.minimum(deviation * kurtosis**TAILS, [WIDEST * _bulk(column) for column in departures.T])
+
+
+def _bulk(values: Floats) -> float:
+    """The spread without the farthest twentieth, whose few vast values must not shrink everyone else's effect."""
+    distances = np.abs(values - np.median(values))
+    if not distances.any():
+        return np.inf
+    return float(np.sqrt(np.mean(np.minimum(distances, np.quantile(distances[distances > 0], 0.95)) ** 2)))
 
 
 def _shape(departures: Floats) -> tuple[Floats, Floats, Floats]:

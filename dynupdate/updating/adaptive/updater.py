@@ -108,8 +108,8 @@ def _learn_effects(memory: Memory, z: Floats, y: Floats, offset: Floats, years: 
     if len(y) and memory.scale.any():
         mean, covariance = effects.current(bank) if near is None else (near, 0.0)
         covariance = covariance + effects.changes([LEEWAY], whole)[0]
-        data = evidence.about_effects(z, y, offset, level.current(memory.level)[0], mean, covariance)
-        bank = effects.observe(bank, data, years, whole)
+        if data := evidence.about_effects(z, y, offset, level.current(memory.level)[0], mean, covariance):
+            bank = effects.observe(bank, data, years, whole)
     return replace(memory, effects=symmetric(bank))
 
 
@@ -152,13 +152,13 @@ def _pooled(cohorts: Sequence[Cohort]) -> tuple[Floats, Floats]:
 
 
 def _standardised(memory: Memory, x: Floats) -> Floats:
-    z = x - np.append(0, memory.centre)
+    z: Floats = x - np.append(0, memory.centre)
     z *= np.append(1, _per_unit(memory))
     return z
 
 
 def _per_unit(memory: Memory) -> Floats:
-    return np.divide(1, memory.scale, out=np.zeros(len(memory.scale)), where=memory.scale > 0)
+    return np.asarray((memory.scale > 0) / np.where(memory.scale > 0, memory.scale, 1))
 
 
 def _whole(memory: Memory, departures: Floats) -> Floats:
