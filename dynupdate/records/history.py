@@ -45,7 +45,8 @@ class History:
         places = (
             i for i, entry in enumerate(self.line) if entry.kind in ("baseline", "period") and entry.period == period
         )
-        return self.line[: next(places)]
+        kept = self.line[: next(places)]
+        return kept[:-1] if kept and kept[-1].kind == "redo" else kept  # an earlier redo from there goes too
 
     def model_of(self, version: int) -> int | None:
         return next((model for model, number in self.versions.items() if number == version), None)

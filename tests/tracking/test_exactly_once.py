@@ -50,8 +50,9 @@ def approval(project, turn):
 
 
 def redo(project, turn):
-    project.do(*next_period(project, 1))
-    project.save(project.frame.drop(project.frame.index[4 * 80]))
+    if turn == 0:
+        project.do(*next_period(project, 1))
+    project.save(project.frame.drop(project.frame.index[4 * 80 + turn % 2 * 80]))
     return ["backfill", "--redo-from", MONTHS[0], "--through", MONTHS[1]]
 
 
