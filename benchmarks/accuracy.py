@@ -24,7 +24,8 @@ from dynupdate.study.results import Study
 
 PAPER = ["never", "intercept", "intercept-slope", "refit", "closed-test"]
 FORGETTING = 0.9  # a quarter
-DELAYS = {"no delay": "0 days", "1-year delay": "1 year"}
+DELAYS = ["no delay", "1-year delay"]
+Risks = dict[tuple[str, int], Floats]  # by strategy and window
 
 
 def fixed_forgetting(history: History) -> Floats:
@@ -41,10 +42,22 @@ def fixed_forgetting(history: History) -> Floats:
     return np.concatenate(risks)
 
 
-def errors(study: Study, truth: Floats) -> pd.Series:
-    """Mean squared distance from `truth`, by strategy and window."""
+def risks_of(study: Study) -> Risks:
     risks = {(arm.strategy, arm.window): study.predictions(*arm).to_numpy() for arm in study.arms}
-    risks["forgetting", 1] = fixed_forgetting(study.history)
+    return risks | {("forgetting", 1): fixed_forgetting(study.history)}
+
+
+def a_year_late(study: Study) -> Risks:
+    """Each arm's models served four quarters later. That is what the delay does to every strategy but adaptive."""
+    risks = {}
+    for arm in study.arms:
+        models = [study.history.baseline] * 4 + [state.champion for state in study.results[arm].course.states[:-4]]
+        served = zip(study.history.scored, models, strict=True)
+        risks[arm.strategy, arm.window] = np.concatenate([expit(cohort.x @ model) for cohort, model in served])
+    return risks
+
+
+def errors(risks: Risks, truth: Floats) -> pd.Series:
     return pd.Series({arm: np.mean((risk - truth) ** 2) for arm, risk in risks.items()})
 
 
@@ -60,41 +73,40 @@ def shares(error: pd.Series) -> dict[str, float]:
     return {name: error["adaptive", 1] / rival for name, rival in rivals.items()}
 
 
-def simulated_errors(frame: pd.DataFrame, horizon: str) -> pd.Series:
-    predictors = frame.columns.drop(["id", "date", "outcome", "true_risk"])
-    data = {"source": "-", "id": "id", "date": "date", "outcome": "outcome", "horizon": horizon}
-    config = Config.model_validate(
-        {
-            "name": "simulated",
-            "path": Path("dynupdate.toml"),
-            "data": data | {"followed_until": "2016-12-31"},
-            "model": {"formula": " + ".join(predictors), "baseline_until": "2009Q4"},
-        }
-    )
-    study = dynupdate.compare(config, frame, intervals=[1], workers=1)
-    return errors(study, frame.set_index("id")["true_risk"].loc[study.predictions("never").index].to_numpy())
+def config_for(frame: pd.DataFrame, horizon: str) -> Config:
+    formula = " + ".join(frame.columns.drop(["id", "date", "outcome", "true_risk"]))
+    data = {"source": "-", "id": "id", "date": "date", "outcome": "outcome", "followed_until": "2016-12-31"}
+    tables = {"data": data | {"horizon": horizon}, "model": {"formula": formula, "baseline_until": "2009Q4"}}
+    return Config.model_validate({"name": "simulated", "path": Path("dynupdate.toml"), **tables})
+
+
+def simulated_errors(frame: pd.DataFrame) -> dict[str, pd.Series]:
+    prompt = dynupdate.compare(config_for(frame, "0 days"), frame, intervals=[1], workers=1)
+    late = dynupdate.compare(config_for(frame, "1 year"), frame, strategies=["adaptive"], intervals=[1], workers=1)
+    truth = frame.set_index("id")["true_risk"].loc[prompt.predictions("never").index].to_numpy()
+    risks = risks_of(prompt), a_year_late(prompt) | risks_of(late)
+    return {delay: errors(each, truth) for delay, each in zip(DELAYS, risks, strict=True)}
 
 
 def simulated(registry: Callable[[str, int], pd.DataFrame], scenarios: Iterable[str], seeds: range) -> pd.DataFrame:
     """By delay and scenario: errors are averaged over the seeds, then compared."""
     rows = {}
     for scenario in scenarios:
-        frames = (registry(scenario, seed) for seed in seeds)
-        runs = [{delay: simulated_errors(frame, horizon) for delay, horizon in DELAYS.items()} for frame in frames]
+        runs = [simulated_errors(registry(scenario, seed)) for seed in seeds]
         for delay in DELAYS:
             error = sum(run[delay] for run in runs) / len(runs)
             rows[delay, scenario] = {"adaptive x 10,000": 1e4 * error["adaptive", 1], **shares(error)}
     table = pd.DataFrame(rows).T
     for delay in DELAYS:
         table.loc[(delay, "geometric mean"), :] = np.exp(np.log(table.loc[delay]).mean())
-    return table.loc[list(DELAYS)]
+    return table.loc[DELAYS]
 
 
 def public(shared: Path) -> pd.DataFrame:
     rows = {}
     for path in sorted((shared / "data").glob("*.toml")):
         study = dynupdate.compare(dynupdate.load_config(path), intervals=[1], workers=1)
-        error = errors(study, study.history.y)
+        error = errors(risks_of(study), study.history.y)
         rows[path.stem] = {"adaptive": error["adaptive", 1], **shares(error)}
     return pd.DataFrame(rows).T
 
