@@ -83,7 +83,7 @@ def pull(config: Config, request: Request, ledger: "Ledger | None") -> Plan:
     notes = [Alert(kind="note", text=note) for note in extract.notes]
     plan = Plan(len(history.entries), extract, waiting, [*notes, correction_alert(changed)] if changed else notes)
     if last >= first:
-        baseline = None if encoding else build_baseline(config, extract)
+        baseline = None if encoding else build_baseline(config, extract, as_of=request.as_of)
         encoding = baseline.equation.encoding if baseline else encoding
         assert encoding
         intake = take_in(config, extract, encoding, last)
