@@ -52,13 +52,14 @@ class Drift:
 
 
 _after = np.arange(1, len(_QUARTERS) - _BASELINE_QUARTERS + 1)
-_ramp = _after / _after[-1]
+_ramp = (_after / len(_after)).astype(np.float64)
 _jump = (_after > 10).astype(float)
+_third_year = ((_after > 8) & (_after <= 12)).astype(float)
 DRIFTS = {
     "stable": Drift("only the case mix changes"),
     "gradual": Drift("risk falls steadily, as in the paper", level=-0.2 - 0.4 * _ramp),
     "abrupt": Drift("risk drops at once, in the third year", level=-0.6 * _jump),
-    "shock": Drift("the odds double for the third year, then return", level=0.7 * np.isin(_after, range(9, 13))),
+    "shock": Drift("the odds double for the third year, then return", level=_third_year * 0.7),
     "spread": Drift("risk falls while all effects grow", level=-0.3 * _ramp, stretch=0.8 * _ramp),
     "effects": Drift("risk falls while each effect goes its own way", level=-0.3 * _ramp, reshuffle=_ramp),
     "effects-jump": Drift("each effect changes at once, in the third year", reshuffle=_jump),

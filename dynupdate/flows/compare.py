@@ -50,7 +50,7 @@ def compare_flow(
             f"# {markdown.text(settings.name)}",
             *(markdown.text(line) for line in (advice.headline, *advice.reasons, advice.caution) if line),
             f"```toml\n{advice.config}\n```",
-            markdown.table(list(shown), shown.round(5).to_numpy().tolist()),
+            markdown.table(list(shown.columns), shown.round(5).to_numpy().tolist()),
         ]
         create_markdown_artifact("\n\n".join(parts), description=f"Study of {markdown.text(settings.name)}")
     return str(folder)

@@ -156,7 +156,7 @@ def calibration(groups: pd.DataFrame, featured: Sequence[ArmKey]) -> list[Markup
 
 
 def cohorts(table: pd.DataFrame, unit: str) -> list[Markup]:
-    places, colours = np.arange(len(table)), np.where(table["baseline"], "#a9b1bd", figures.BLUE)
+    places, colours = np.arange(len(table)), ["#a9b1bd" if early else figures.BLUE for early in table["baseline"]]
     with canvas(HALF) as figure:
         axes = figure.subplots()
         axes.bar(places, table["patients"], 0.8 if len(table) <= 60 else 1, color=colours)

@@ -99,7 +99,7 @@ def fit(
             step = np.linalg.solve(information, gradient)
         except np.linalg.LinAlgError:
             break
-        movement = float(np.abs(x @ step).max(initial=0))  # of any patient's log odds
+        movement = float(np.abs(np.dot(x, step)).max(initial=0))  # of any patient's log odds
         if not np.isfinite(movement):
             break
         if gradient @ step < 1e-9:  # nothing left to gain: at the maximum, or sliding along a flat ridge
@@ -129,16 +129,20 @@ def fit_like_glm(x: Floats, y: Floats, offset: Floats | None = None) -> Floats:
     independent = independent_columns(x)
     x = x if independent.all() else x[:, independent]
     target = (2 * y - 1) * (np.log(3) + 4 / 3) - (0 if offset is None else offset)
-    coefficients = np.linalg.solve(x.T @ x, x.T @ target)
+    products = x.T @ x
+    coefficients = np.linalg.solve(products, x.T @ target)
     previous = len(y) * np.log(0.75)
     for _ in range(24):
         value, gradient, information = derivatives(x, y, coefficients, offset)
         if abs(value - previous) < 1e-8 * (abs(value) + 0.05):
             break
         try:
-            coefficients, previous = coefficients + np.linalg.solve(information, gradient), value
+            step = np.linalg.solve(information, gradient)
         except np.linalg.LinAlgError:
             break
+        if not (np.abs(step) < 1e18 / np.sqrt(np.diag(products))).all():  # R's floor on the weights stops such a step
+            break
+        coefficients, previous = coefficients + step, value
     result = np.zeros(len(independent))
     result[independent] = coefficients
     return result

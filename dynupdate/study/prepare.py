@@ -38,7 +38,9 @@ def prepare(
         raise InputError(f"No period after the baseline is ready, so there is nothing to compare. {waiting.reason}")
     last = waiting.period - 1 if asked is None else min(asked, waiting.period - 1)
     cut_short = max(extract.tallies) > last if asked is None else asked > last
-    notes = [f"The study ends with {calendar.label(last)}. {waiting.reason}"] if cut_short else []
+    notes = list(extract.notes)
+    if cut_short:
+        notes.append(f"The study ends with {calendar.label(last)}. {waiting.reason}")
 
     baseline = build_baseline(config, extract, as_published=as_published)
     intake = take_in(config, extract, baseline.equation.encoding, last, as_published=as_published)

@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 
 from dynupdate import compare, load_config
+from dynupdate.stats.logistic import fit_like_glm
 from dynupdate.study.arms import PUBLISHED
 
 ARM = ["strategy", "interval", "window"]
@@ -32,3 +33,9 @@ def test_all_41_arms(shared, name, as_published):
     periods = periods.set_index(ARM).loc[ours.index]
     np.testing.assert_allclose(periods.brier, periods.brier_r, atol=1e-6, rtol=0)
     assert periods.action.tolist() == periods.action_r.tolist()
+
+
+def test_an_unguarded_fit_that_runs_off_stays_far_from_overflow():
+    """R stops around 1e15. An unbounded step reaches 1e303 here, and the next update overflows."""
+    y, offset = np.array([0, 1, 0, 0, 1.0]), np.array([27, 4, 1, -1, 1.0])
+    assert abs(fit_like_glm(np.ones((5, 1)), y, offset)[0]) < 1e20
