@@ -3,7 +3,8 @@
 Prefect stores parameters, logs and error texts in full, so flows take only paths and periods, and tasks take nothing.
 """
 
+from dynupdate.flows.compare import compare_flow
 from dynupdate.flows.fleet import fleet_flow
 from dynupdate.flows.update import backfill_flow, update_flow
 
-__all__ = ["backfill_flow", "fleet_flow", "update_flow"]
+__all__ = ["backfill_flow", "compare_flow", "fleet_flow", "update_flow"]
