@@ -26,7 +26,7 @@ class Ledger:
         self.history = History()
         self.tags: dict[str, str] = {}  # the registered model's
         self.aliases: dict[str, int] = {}
-        self._equations: dict[int, Equation] = {}
+        self.equations: dict[int, Equation] = {}  # those read or written so far
         self.reload()
 
     def reload(self) -> None:
@@ -65,10 +65,10 @@ class Ledger:
         return Record.model_validate(self._document(entry, RECORD, Record.FORMAT) | {"entry": entry})
 
     def equation(self, model: int) -> Equation:
-        if model not in self._equations:
+        if model not in self.equations:
             document = self._document(self.history.entries[model], EQUATION, EQUATION_FORMAT)
-            self._equations[model] = Equation.from_json(document)
-        return self._equations[model]
+            self.equations[model] = Equation.from_json(document)
+        return self.equations[model]
 
     def memory(self, entry: Entry) -> Memory | None:
         return Memory.from_json(self._document(entry, MEMORY, MEMORY_FORMAT)) if MEMORY in entry.digests else None

@@ -1,11 +1,14 @@
 """What MLflow's SQLite store needs in order to survive a kill during its creation, and a move."""
 
+import os
 import shutil
 import sqlite3
 from contextlib import closing
 from pathlib import Path
+from typing import Any
 
 from filelock import FileLock
+from sqlalchemy import Engine, event
 
 from dynupdate.tracking.location import sqlite_uri
 
@@ -23,6 +26,12 @@ def artifact_root(database: Path) -> Path:
     return database.parent / "artifacts"
 
 
+def sync(path: Path) -> None:
+    """So that the file survives a power cut."""
+    with path.open("rb+") as file:
+        os.fsync(file.fileno())
+
+
 def create(database: Path) -> None:
     """Builds the database aside and renames it into place: half-migrated, it would be ruined for good."""
     from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
@@ -34,8 +43,21 @@ def create(database: Path) -> None:
         aside = database.with_name(f".{database.name}.new")
         shutil.rmtree(aside, ignore_errors=True)
         aside.mkdir()
-        SqlAlchemyStore(sqlite_uri(aside / "mlflow.db"), artifact_root(database).as_uri()).engine.dispose()
-        (aside / "mlflow.db").rename(database)
+        draft = aside / "mlflow.db"
+
+        def unsynced(connection: Any, _: object) -> None:
+            """A draft needs no waiting for the disk after each of its hundreds of migrations."""
+            is_sqlite = isinstance(connection, sqlite3.Connection)
+            if is_sqlite and Path(connection.execute("PRAGMA database_list").fetchone()[2]) == draft:
+                connection.executescript("PRAGMA synchronous = OFF; PRAGMA journal_mode = MEMORY")
+
+        event.listen(Engine, "connect", unsynced)
+        try:
+            SqlAlchemyStore(sqlite_uri(draft), artifact_root(database).as_uri()).engine.dispose()
+        finally:
+            event.remove(Engine, "connect", unsynced)
+        sync(draft)
+        draft.rename(database)
         shutil.rmtree(aside)
 
 

@@ -59,8 +59,7 @@ class Store:
             get_artifact_repository(run.info.artifact_uri, self.location.uri).log_artifacts(folder)
         if run.info.artifact_uri.startswith("file:"):  # on disk before the ledger points at them
             for name in files:
-                with Path(local_file_uri_to_path(run.info.artifact_uri), name).open("rb+") as file:
-                    os.fsync(file.fileno())
+                sqlite.sync(Path(local_file_uri_to_path(run.info.artifact_uri), name))
 
     def download(self, run_id: str, name: str) -> str:
         repository = get_artifact_repository(self.client.get_run(run_id).info.artifact_uri, self.location.uri)

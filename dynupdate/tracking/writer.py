@@ -65,7 +65,10 @@ class Writer:
             "overview_run_id": self._new_run(presentation.OVERVIEW, entry).info.run_id if starts_line else None,
             "digests": {path: digest(documents[path]) for path in (RECORD, MEMORY, EQUATION) if path in documents},
         }
-        return record.model_copy(update={"entry": self._append(entry.model_copy(update=stored))})
+        entry = self._append(entry.model_copy(update=stored))
+        if equation:
+            self.ledger.equations[entry.number] = equation
+        return record.model_copy(update={"entry": entry})
 
     def promote(self, record: Record) -> None:
         history, entry = self.ledger.history, record.entry
