@@ -21,6 +21,7 @@ from dynupdate.updating.cohort import Cohort
 from dynupdate.updating.window import Window
 
 _ENOUGH_FOR_RANGES = 200  # rows from which a brought model takes its plausible ranges, if the baseline has fewer
+_ENOUGH_FOR_SCALE = 20  # scores from which their range says what they are
 
 
 @dataclass(frozen=True)
@@ -97,6 +98,12 @@ def brought_equation(config: Config, extract: Extract) -> Equation:
     if config.published:
         return config.published.equation(earliest, config.rules)
     [(name, rules)] = config.rules.items()
+    if config.model.scale == "log-odds":
+        scores = rules.numbers(earliest[name])[0]
+        if len(scores := scores[np.isfinite(scores)]) >= _ENOUGH_FOR_SCALE and ((scores >= 0) & (scores <= 1)).all():
+            raise InputError(
+                f'`{name}` is always between 0 and 1, which log odds are not; set `scale = "probability"` in [model].'
+            )
     column = checked(Column(name, plausible=config.model.score_range, rules=rules))
     return Equation(freeze(config.model.parsed, (column,), earliest.iloc[:0]), (0.0, 1.0))
 

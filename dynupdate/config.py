@@ -106,14 +106,19 @@ class Config(Settings):
         }
 
     def read(
-        self, frame: pd.DataFrame | None = None, *, since: int | None = None, labels: Collection[str] = ()
+        self,
+        frame: pd.DataFrame | None = None,
+        *,
+        since: int | None = None,
+        labels: Collection[str] = (),
+        fingerprints: bool = True,
     ) -> Extract:
         """The extract, from the source or from `frame`. `labels` are the predictors known to be categories."""
         formula = self.model.parsed
         # A map onto words makes a category, and its keys are text: "01" is not "1".
         mapped = [name for name, rules in self.rules.items() if rules.maps_to_words]
         texts = {*formula.categories, *labels, *mapped, *(self.published.levels if self.published else ())}
-        wanted = Wanted(formula.columns, texts, self.review.group_columns, since)
+        wanted = Wanted(formula.columns, texts, self.review.group_columns, since, fingerprints)
         return read_extract(self.data, self.folder, self.calendar, wanted, frame)
 
 

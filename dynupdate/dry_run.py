@@ -35,7 +35,8 @@ class DryRun:
 def dry_run(config: Config, as_of: date, stored: Encoding | None = None) -> DryRun:
     """`stored` is the registered model's encoding. Without it, the baseline is built as in a first run."""
     calendar, baseline_until = config.calendar, config.baseline_until
-    extract = config.read(labels=[column.name for column in stored.columns if column.levels] if stored else ())
+    labels = [column.name for column in stored.columns if column.levels] if stored else ()
+    extract = config.read(labels=labels, fingerprints=False)
     for name in config.review.group_columns:
         check_levels(name, extract.rows.values())
     waiting = first_waiting(extract, config.data, calendar, baseline_until, as_of, baseline=True)
@@ -59,6 +60,9 @@ def dry_run(config: Config, as_of: date, stored: Encoding | None = None) -> DryR
         notes.append(
             f"{clipped:,} scores are exactly 0% or 100%; they are kept, and count as one in a million from it."
         )
+    later = range(max(baseline_until + 1, min(extract.tallies)), waiting.period)
+    if empty := [calendar.label(period) for period in later if period not in extract.tallies]:
+        notes.append(f"No rows in {', '.join(empty)}: a run records such a period as empty. Is a file missing?")
     periods = []
     for period, tally in sorted(extract.tallies.items()):
         label, flow, events = calendar.label(period), RowFlow(tally.rows, tally.unknown), tally.events

@@ -102,6 +102,14 @@ class Dates:
             return [date(int(numbers[1]), _month(names[0]), int(numbers[0]))]
         raise ValueError
 
+    def _half_converted(self) -> bool:
+        """Set to the other order, a spreadsheet turns 01/04/2020 into the wrong date and leaves 13/04/2020 as text."""
+        converted = [int(found[1]) for text in self._known if (found := re.fullmatch(r"\d{4}-\d\d-(\d\d)", text))]
+        if len(converted) < 10 or len(set(converted)) < 3 or max(converted) > 12:
+            return False
+        typed = [found for text in self._known if (found := re.match(r"(\d\d?)[-/.](\d\d?)[-/.]\d\d", text))]
+        return bool(typed) and all(max(map(int, found.groups())) > 12 for found in typed)
+
     def days(self, orders: Collection[str], findings: Findings, *, required: bool) -> Days:
         """Every day read, with NaT where there is none."""
         days, swapped = (np.concatenate(parts) for parts in zip(*self._parts, strict=True))
@@ -113,6 +121,11 @@ class Dates:
             )
         elif not orders:
             findings.add(days != swapped, f"{name} could have the day or the month first; {either}")
+        if self._half_converted():
+            findings.problems.append(
+                f"{name}: a spreadsheet has converted only the dates whose day and month it could swap, and has "
+                "probably swapped them; export the extract again, and do not save it from the spreadsheet."
+            )
         days = swapped if "month" in orders else days
         findings.add(
             days == COUNT,

@@ -52,6 +52,7 @@ class Wanted:
     labels: Collection[str] = ()  # columns that are text whatever they look like
     groups: Sequence[str] = ()  # further columns of labels, outside the fingerprint
     since: int | None = None  # rows of earlier periods are not kept
+    fingerprints: bool = True  # without them, a tally's is empty
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -148,7 +149,7 @@ class _Reading:
         for name, (gatherer, parts) in self.columns.items():
             cells = gatherer.read(batch.columns[name])
             parts.append(cells if held.all() else cells[held])
-            if name in self.wanted.predictors:
+            if self.wanted.fingerprints and name in self.wanted.predictors:
                 hashes = fingerprint.mixed(hashes, gatherer.hashes(cells))
         self.hashes.append(hashes)
         self.held.append(held)
@@ -170,14 +171,15 @@ class _Reading:
     ) -> tuple[dict[int, pd.DataFrame], dict[int, Tally]]:
         periods = self.calendar.periods_of(days[order]).astype(np.int16)
         order, hashes = order[np.argsort(periods, kind="stable")], np.concatenate(self.hashes)
-        distinct, counts = np.unique(periods, return_counts=True)
-        spans = pairwise([0, *np.cumsum(counts)])
-        members = {int(period): order[start:end] for period, (start, end) in zip(distinct, spans, strict=True)}
+        first = int(periods.min()) if len(periods) else 0
+        spans = pairwise([0, *np.cumsum(np.bincount(periods - first))])
+        members = {period: order[start:end] for period, (start, end) in enumerate(spans, first) if end > start}
         tallies, columns = {}, dict[int, dict[str, Any]]()
         for period, rows in members.items():
-            arrived, outcome = days[rows], y[rows]
-            dated = fingerprint.mixed(hashes[rows], arrived.view(np.uint64))
-            digest = fingerprint.of_period(fingerprint.mixed(dated, fingerprint.of_numbers(outcome)))
+            arrived, outcome, digest = days[rows], y[rows], ""
+            if self.wanted.fingerprints:
+                dated = fingerprint.mixed(hashes[rows], arrived.view(np.uint64))
+                digest = fingerprint.of_period(fingerprint.mixed(dated, fingerprint.of_numbers(outcome)))
             tallies[period] = Tally(len(rows), int((outcome == 1).sum()), int(np.isnan(outcome).sum()), digest)
             if self.wanted.since is None or period >= self.wanted.since:
                 columns[period] = {ID: ids.take(rows).to_pandas(), DAY: arrived.astype("M8[s]"), OUTCOME: outcome}

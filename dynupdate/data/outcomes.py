@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from datetime import date
 
 import numpy as np
 
@@ -51,6 +52,12 @@ def read_outcomes(
         else:
             ended = dates[data.last_contact or ""]
             findings.add(ended < arrived, f"`{data.last_contact}` is before `{data.date}`; correct one of them.")
+    # An event that is mistyped or coded as far ahead would pass for survival. A day is allowed for time zones.
+    name = data.event_date or data.days or data.last_contact
+    findings.add(
+        (happened == 1) & (ended > np.maximum(arrived, np.datetime64(date.today()) + 1)),
+        f"`{name}` puts the event in the future; correct it, or list it under `missing` in [data.columns.{name}].",
+    )
     horizon = _horizons(arrived, Span.parse(data.horizon))
     y = np.full(len(arrived), np.nan)
     y[(ended > horizon) | ((ended == horizon) & (happened == 0))] = 0
@@ -74,6 +81,8 @@ def _flags(column: Gatherer, cells: Cells, data: DataSettings, findings: Finding
         )
         shown = ", ".join(f'"{label[:30]}"' for label in found) if len(found) <= _LISTED else f"{len(found):,} in all"
         remedy = "list those that mean no event as `non_event`" if data.event else "name the event's with `event`"
+        if data.event and len(rest) > 1 and events.isdisjoint(keys):
+            remedy = "set `event`, which matches none of them, to the event's"
         findings.add(
             np.array([key in strange for key in keys])[cells.codes],
             f"`{name}` is not clearly an event or a non-event. Its values: {shown}. Correct it, or {remedy} in [data], "

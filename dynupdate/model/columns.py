@@ -13,6 +13,8 @@ from numpy.typing import NDArray
 
 # What people and programs write for a missing number. In a category, all but the first two are labels.
 NO_NUMBER = frozenset({"", ".", "-", "?", "na", "n/a", "#n/a", "nan", "<na>", "null", "none", "\\n"})
+# But only a program writes these, and only for a gap. Case counts: "null" is a genotype.
+_WRITTEN_FOR_GAPS = frozenset({"NULL", "\\N", "#N/A", "NaN", "nan", "<NA>"})
 NUMBER = r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?"
 _NAMED_LEVELS = 5  # unseen levels named per column; a column of free text must not be copied out
 
@@ -98,7 +100,8 @@ class Rules:
         missing, mapping = {".", *map(key_of, self.missing)}, {key_of(old): new for old, new in self.map}
         labels = [label_of(cell) for cell in distinct.tolist()]
         mapping |= dict.fromkeys(missing, "")
-        labels = [mapping.get(key_of(label), mapping.get(whole(label), label)) for label in labels]
+        unmapped = {label: "" if label in _WRITTEN_FOR_GAPS else label for label in labels}
+        labels = [mapping.get(key_of(label), mapping.get(whole(label), unmapped[label])) for label in labels]
         return codes, [*labels, ""]  # pandas codes an empty cell as -1
 
     def numbers(self, cells: "pd.Series[Any]") -> tuple[NDArray[np.float64], NDArray[np.bool_]]:

@@ -74,6 +74,8 @@ def _most_terms(root: Any) -> float:
             pending += node.args
         elif symbol in ("**", "^"):
             size, power = int(min(_most_terms(node.args[0]), 1e4)), int(str(node.args[1]))
+            if size == 1:  # R's notation reads age^2 as age, without a word
+                raise ValueError("write a power inside I(...), as in I(age**2)")
             total += min(comb(size + min(power, 20) - 1, min(power, 20)) * (1 if power < 20 else 10**9), 10**9)
         else:
             total += prod(_most_terms(argument) + (symbol != ":") for argument in node.args) - (symbol != ":")

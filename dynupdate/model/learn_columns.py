@@ -16,6 +16,7 @@ MAX_LEVELS = 200
 _MARGIN = 1.5  # widths of the baseline's range beyond which a value is implausible
 _ABOVE_CODES = -90.0  # in a column that is never negative, -99 is a code however wide the range
 _FEW = 20  # distinct values up to which a column of digits could be codes
+_CODES = [99, 99.9, 777, 888, 997, 998, 999, 999.9, 7777, 8888, 9998, 9999, 99999, 999999]  # usual for "not known"
 
 
 def learn_column(name: str, cells: "pd.Series[Any]", rules: Rules, formula: Formula) -> Column:
@@ -35,6 +36,11 @@ def learn_column(name: str, cells: "pd.Series[Any]", rules: Rules, formula: Form
         raise InputError(
             f"`{name}` has {len(levels):,} different labels in the baseline, and a category takes 1 to {MAX_LEVELS}. "
             "Take it out of `formula` if it is an id or free text, or group its labels with `map`."
+        )
+    if len(levels) > max(10, 0.8 * cells.count()):  # in a small extract, names stay under the limit
+        raise InputError(
+            f"`{name}` has a different label for nearly every patient in the baseline. Take it out of `formula` if it "
+            "is an id or free text, or group its labels with `map`."
         )
     if (reference := formula.categories.get(name)) is not None:
         if (code := Column(name, tuple(levels)).code_of(reference)) < 0:
@@ -77,14 +83,24 @@ def holds_numbers(name: str, cells: "pd.Series[Any]", rules: Rules) -> bool:
 
 
 def _plausible(values: Floats) -> tuple[float, float] | None:
-    spare = len(values) // 20
-    ends = np.partition(values, [spare, -spare - 1])
-    lowest, highest = np.sort(ends[: spare + 1])[::-1], np.sort(ends[-spare - 1 :])
+    ordered = _without_codes(np.sort(values))
+    spare = len(ordered) // 20
+    lowest, highest = ordered[spare::-1], ordered[-spare - 1 :]
     low, high = _last_before_gap(lowest, highest[0]), _last_before_gap(highest, lowest[0])
     if low == high:  # a flag that the baseline never raised is still a flag
         return (-_MARGIN, 1 + _MARGIN) if low in (0, 1) else None
     floor, ceiling = rounded_outwards(low - _MARGIN * (high - low), high + _MARGIN * (high - low), (high - low) / 10)
     return max(floor, _ABOVE_CODES) if low >= 0 else floor, ceiling
+
+
+def _without_codes(ordered: Floats) -> Floats:
+    """Sorted values without the missing codes that the others make implausible, however many rows hold them."""
+    coded = np.isin(np.abs(ordered), _CODES)
+    if not coded.any() or not len(rest := ordered[~coded]) or rest[0] == rest[-1]:
+        return ordered
+    margin = _MARGIN * (rest[-1] - rest[0])
+    low, high = 0 if rest[0] >= 0 else rest[0] - margin, rest[-1] + margin
+    return np.asarray(ordered[(low <= ordered) & (ordered <= high)])
 
 
 def _last_before_gap(tail: Floats, other_end: float) -> float:
@@ -93,7 +109,7 @@ def _last_before_gap(tail: Floats, other_end: float) -> float:
     Strays are at most 5% of the values, and lie ten widths beyond the rest, or 1.5 if they look like a missing code.
     """
     widths, gaps = np.abs(tail[:-1] - other_end), np.abs(np.diff(tail))
-    coded = np.isin(np.abs(tail[1:]), [99, 888, 999, 9999, 99999, 99.9, 999.9])
+    coded = np.isin(np.abs(tail[1:]), _CODES)
     strays = (widths > 0) & (gaps > np.where(coded, _MARGIN, 10) * widths)
     return float(tail[strays.argmax()] if strays.any() else tail[-1])
 

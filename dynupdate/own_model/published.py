@@ -5,10 +5,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Self
 
+import numpy as np
 import pandas as pd
 
 from dynupdate.errors import InputError
-from dynupdate.model.columns import Column, Rules, key_of, whole
+from dynupdate.model.columns import NO_NUMBER, Column, Rules, key_of, whole
 from dynupdate.model.equation import Encoding, Equation
 from dynupdate.model.expressions import column_name
 from dynupdate.model.formula import Formula
@@ -16,6 +17,8 @@ from dynupdate.model.freeze import freeze
 from dynupdate.model.learn_columns import checked, holds_numbers, learn_column
 from dynupdate.own_model.spellings import Part, key_of_term, parts_of, stated_calls
 from dynupdate.own_model.table import Row
+
+_NOT_KNOWN = (NO_NUMBER - {"none"}) | {"unknown", "not known", "missing"}  # never taken for the reference unasked
 
 
 @dataclass(frozen=True)
@@ -76,7 +79,9 @@ class Published:
                     f"`{name}` holds labels, but `coefficients` names none of them; write its terms like "
                     f"`{name}[label]`, or turn labels into numbers with `map` in [data.columns.{name}]."
                 )
-            return learn_column(name, rows[name], rules, replace(self.formula, numbers={name}))
+            column = learn_column(name, rows[name], rules, replace(self.formula, numbers={name}))
+            flag = any(part.flag and part.expression == name for _, parts in self.terms for part in parts)
+            return _as_flag(column, rows) if flag else column
         reference = self._reference(name, levels, rows, rules)
         others = sorted((level for level in levels if key_of(level) != key_of(reference)), key=key_of)
         return checked(Column(name, levels=(reference, *others), rules=rules))
@@ -93,7 +98,7 @@ class Published:
         absent = [level for level in levels if not any(known.code_of(x) == known.code_of(level) for x in labels)]
         if len(zeros) == 1 or (zeros and not lacking):
             return zeros[0]
-        if len(lacking) == 1 and len(absent) < len(levels):
+        if len(lacking) == 1 and key_of(lacking[0]) not in _NOT_KNOWN and len(absent) < len(levels):
             return whole(lacking[0])
         shown = ", ".join(f'"{label[:30]}"' for label in lacking) if len(lacking) <= 8 else f"{len(lacking):,} labels"
         raise InputError(
@@ -101,6 +106,17 @@ class Published:
             f'has {shown or "no other"}. Name it in `formula`, as C({name}, reference="label"), and bring the '
             f"extract's labels to the table's with `map` in [data.columns.{name}]."
         )
+
+
+def _as_flag(column: Column, rows: pd.DataFrame) -> Column:
+    """Coded 1 and 2, every patient would get the effect of TRUE, and some would get it twice."""
+    values = column.rules.numbers(rows[column.name])[0]
+    if not np.isin(values[np.isfinite(values)], (0, 1)).all():
+        raise InputError(
+            f"`coefficients` gives the effect of `{column.name}` being TRUE, but the column holds numbers other than 1 "
+            f"and 0; bring them to those with `map` or `missing` in [data.columns.{column.name}]."
+        )
+    return replace(column, plausible=(0.0, 1.0))
 
 
 def _not_a_term(name: str) -> str:

@@ -21,6 +21,7 @@ class Part:
     expression: str
     level: str | None = None  # of the column that `expression` names
     index: int | None = None  # in a basis
+    flag: bool = False  # the table gives the effect of TRUE in this column
 
     @property
     def key(self) -> tuple[str, str | int | None]:
@@ -69,7 +70,7 @@ def _balanced(text: str) -> bool:
 def _parsed(text: str) -> ast.expr | None:
     with suppress(SyntaxError, ValueError, RecursionError, MemoryError):
         quoted = re.sub("`([^`]+)`", lambda name: reference_to(name[1]), text[:2000])
-        return ast.parse(quoted.replace("^", "**"), mode="eval").body
+        return ast.parse(re.sub(r"\b[Ll]n\(", "log(", quoted).replace("^", "**"), mode="eval").body
     return None
 
 
@@ -100,7 +101,7 @@ def _part(text: str, formula: Formula) -> Part | None:
             if name not in formula.numbers and (found := re.fullmatch(start + level, text, re.IGNORECASE)):
                 # A column of TRUE and FALSE is the number 1 or 0, unless the formula says otherwise.
                 flag = key_of(found[1]) == "true" and name not in formula.categories
-                return Part(name) if flag else Part(name, label_of(found[1]))
+                return Part(name, flag=True) if flag else Part(name, label_of(found[1]))
     plain = re.sub(r"(?<=\))(TRUE|\[T\.True\]|\[True\])$|(?<=\d)(TRUE|\[T\.True\])$", "", text)
     match _parsed(plain):
         case ast.Subscript(value=basis, slice=ast.Constant(int(position))):

@@ -1,6 +1,7 @@
 """The coefficient table: what `export` writes and `coefficients` names."""
 
 import hashlib
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -82,7 +83,7 @@ def _read_file(path: Path, encoding: str | None) -> list[Row]:
         for cells in zip(*(column.to_pylist() for column in batch.columns.values()), strict=True):
             term, value, *reference = (as_meant(label_of("" if cell is None else cell)) for cell in cells)
             # No coefficient is in the thousands, so a comma is a decimal mark; journals print minus as a dash.
-            number = key_of(value).replace(",", ".").replace("\N{EN DASH}", "-")
+            number = re.sub("^[-\N{EN DASH}\N{MINUS SIGN}] ?", "-", re.sub("[,\N{MIDDLE DOT}]", ".", key_of(value)))
             rows.append(Row(term, 0.0 if number in _REFERENCE else float(number_of([number])[0]), *reference))
     if problems:
         raise InputError(*problems)

@@ -225,7 +225,7 @@ def test_a_lone_future_date_is_refused(tmp_path):
 
 
 def test_future_contacts_do_not_count_as_follow_up(tmp_path):
-    frame = FRAME.assign(seen=np.where(FRAME.index % 2, "2090-01-01", "2021-12-01"))
+    frame = FRAME.assign(seen=np.where(FRAME.outcome == 0, "2090-01-01", "2021-12-01"))
     extract = Registry(tmp_path, frame, data={"status": "outcome", "last_contact": "seen"}).read()
     assert extract.followed == date(2021, 12, 1)
 

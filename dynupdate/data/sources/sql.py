@@ -15,6 +15,7 @@ from dynupdate.data.sources.table import Cutoff, Table, array_of, require
 from dynupdate.errors import InputError, UnavailableError
 
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
+_ENDING = re.compile(r";(?:[;\s]|--[^\n']*+)*+\Z")  # a subquery cannot have one
 _FETCH = 50_000
 _NAME = "The query"
 
@@ -22,7 +23,7 @@ _NAME = "The query"
 def open_query(source: str, query: str, folder: Path) -> Table:
     engine = _engine(source, folder)
     # The line break ends a last comment; a colon would otherwise mark a parameter.
-    inner = sa.text(query.strip().rstrip(";").replace(":", r"\:") + "\n").columns().subquery("source_rows")
+    inner = sa.text(_ENDING.sub("", query).replace(":", r"\:") + "\n").columns().subquery("source_rows")
     with _connected(engine, rows_read=False) as connection:
         headers = list(connection.execute(sa.select(sa.text("*")).select_from(inner).where(sa.false())).keys())
 
