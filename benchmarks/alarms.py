@@ -1,4 +1,4 @@
-"""False alarms, delays and false early warnings, on simulated lung-transplant registries: python benchmarks/alarms.py"""
+"""False alarms, delays and false early warnings, on simulated registries: python benchmarks/alarms.py"""
 
 import sys
 
@@ -42,9 +42,12 @@ def fitted(rng):
 
 def false_alarms(name, volumes, model=lambda rng: TRUTH):
     rng = np.random.default_rng(0)
-    rang = [[bool(w.alarms) for w in watched(rng, volumes(rng), TRUTH, model(rng))] for _ in range(HISTORIES)]
-    years = np.reshape(rang, (-1, 4)).any(axis=1)
-    print(f"{name}: an alarm in {years.mean():.2%} of {len(years):,} years, for one model (stated: 2.5%)", flush=True)
+    watches = (watch for _ in range(HISTORIES) for watch in watched(rng, volumes(rng), TRUTH, model(rng)))
+    rang = [(bool(watch.alarms), bool({"more", "fewer"} & set(watch.alarms))) for watch in watches]
+    any_kind, level = np.reshape(rang, (-1, 4, 2)).any(axis=1).mean(axis=0)
+    print(
+        f"{name}: an alarm in {any_kind:.2%} of years (stated, for one model: 2.5%); of level {level:.2%}", flush=True
+    )
 
 
 def delay(name, truth):

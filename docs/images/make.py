@@ -19,7 +19,7 @@ DAY = date(2017, 1, 2)  # just after the demo's last quarter has matured
 
 
 def save(screenshot: bytes, name: str) -> None:
-    picture = Image.open(BytesIO(screenshot)).convert("RGB").quantize(128, Image.Quantize.FASTOCTREE)
+    picture = Image.open(BytesIO(screenshot)).convert("RGB").quantize(128, Image.Quantize.MAXCOVERAGE, kmeans=1)
     picture.save(Path(__file__).with_name(name), optimize=True)
 
 
@@ -31,7 +31,7 @@ def main() -> None:
             page.goto(link)
             page.get_by_text("Is the model drifting?").wait_for()
             page.get_by_role("button", name="Close").last.click()  # MLflow's assistant panel
-            page.wait_for_load_state("networkidle")
+            page.get_by_text("Welcome to MLflow Assistant").wait_for(state="hidden")
             save(page.screenshot(), "ui.png")
         with browser_page(width=960) as page:
             page.set_content(report_of(config, DAY))

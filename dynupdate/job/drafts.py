@@ -23,7 +23,7 @@ from dynupdate.updating.strategy import HELD
 
 def following(history: History, line: list[Entry], **fields: Any) -> Entry:
     """The next entry. Unless `fields` say otherwise, it leaves things as the end of `line` has them."""
-    unchanged = {"champion": len(history.entries)}
+    unchanged: dict[str, Any] = {"champion": len(history.entries)}
     if line:
         done = last_of(line, "baseline", "period") or line[-1]
         unchanged = line[-1].model_dump(include={"champion", "challenger"}) | {"period": done.period}

@@ -2,7 +2,9 @@
 
 from dynupdate.data.contract import RowFlow
 from dynupdate.documents import Document, Part
+from dynupdate.periods import Calendar
 from dynupdate.records.entry import Entry
+from dynupdate.review.alarms import last_years_alarms
 from dynupdate.review.early import Reference
 from dynupdate.review.impact import Impact
 from dynupdate.review.period import Evaluation
@@ -32,3 +34,7 @@ class Record(Document):
     impact: Impact | None = None  # of the candidate, on this period's patients
     reference: Reference | None = None  # what early warnings compare with, from now on
     alerts: tuple[Alert, ...] = ()
+
+    def last_years_alarms(self, calendar: Calendar) -> list[str]:
+        watches = self.evaluation.carried.watches if self.evaluation else {}
+        return last_years_alarms(watches, calendar.parse(self.entry.period), calendar)

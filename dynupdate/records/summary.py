@@ -43,9 +43,6 @@ class Summary(Document):
     levels: dict[str, dict[str, Level]] = Field(default_factory=dict)  # by column, and by the label's key
     counts: tuple[Counts, ...] = ()
     recent: tuple[Trend, ...] = ()
-    alarms: dict[str, dict[str, tuple[str, int]]] = Field(
-        default_factory=dict
-    )  # by model and chart: the latest period, and how many so far
     # The champion's coefficients after every `stride`th period; the stride doubles whenever they grow too many.
     periods: int = 0
     stride: int = 1
@@ -74,9 +71,6 @@ class Summary(Document):
         if not (evaluation := record.evaluation):
             return {}
         period, scorings = record.entry.period, evaluation.scorings
-        alarms = {model: dict(self.alarms.get(model, {})) for model in WATCHED}
-        for model, chart in evaluation.alarms:
-            alarms[model][chart] = (period, alarms[model].get(chart, ("", 0))[1] + 1)
         measures = {
             model: {name: value for name, value in scorings.get(model, {}).items() if name in _TRENDS}
             for model in WATCHED
@@ -86,7 +80,7 @@ class Summary(Document):
         if scorings:
             expected = (round(scorings[model]["expected"].value, 3) for model in WATCHED)
             counts += (Counts(period, record.entry.events or 0, *expected),)
-        return {"alarms": alarms, "recent": (*self.recent[1 - RECENT :], trend), "counts": counts}
+        return {"recent": (*self.recent[1 - RECENT :], trend), "counts": counts}
 
     def _path(self, record: Record) -> dict[str, object]:
         entry = record.entry

@@ -9,7 +9,6 @@ from dynupdate.records.entry import BY_A_PERSON, Entry
 from dynupdate.records.history import History, last_of
 from dynupdate.records.record import Record
 from dynupdate.records.summary import Summary
-from dynupdate.review.alarms import in_words
 from dynupdate.review.settings import ReviewSettings
 from dynupdate.stats.intervals import Measure
 
@@ -81,14 +80,7 @@ class Briefing:
 
     @property
     def alarms(self) -> list[str]:
-        """Those of the last year of outcomes, newest first. A chart starts afresh after each, so they come and go."""
-        parse, found = self.calendar.parse, []
-        for model, charts in self.summary.alarms.items():
-            for chart, (period, count) in charts.items():
-                if parse(period) > parse(self.latest.entry.period) - self.calendar.per_year:
-                    again = f" ({count} such alarms so far)" * (count > 1)
-                    found.append((period, f"{period}{again}: {in_words(model, chart)}"))
-        return [text for _, text in sorted(found, key=lambda each: each[0], reverse=True)]
+        return self.latest.last_years_alarms(self.calendar)
 
     @property
     def warnings(self) -> list[str]:

@@ -34,7 +34,7 @@ def events_chart(briefing: Briefing) -> Markup:
     observed, in_force, baseline = np.array([each[1:] for each in counts]).reshape(-1, size, 3).sum(axis=1).T
     unit = briefing.calendar.unit
     title = f"Events per {unit}" if size == 1 else f"Events per {size} {unit}s"
-    plot = Plot(title, _periods(briefing, at), axis_over([0, *observed, *in_force, *baseline]), 400, 205)
+    plot = Plot(title, _periods(briefing, at), axis_over([0, *observed, *in_force, *baseline]), 400, 185)
     for values, colour in ((baseline, RED), (in_force, BLUE)):
         plot.line(at, values, colour, 2.2)
         plot.dots(at, values, colour, 3)

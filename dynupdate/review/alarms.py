@@ -1,9 +1,13 @@
 """Drift alarms: four CUSUMs for the model in force, and four for the frozen baseline."""
 
+from collections.abc import Mapping
 from math import log
 from typing import Self
 
+from pydantic import Field
+
 from dynupdate.documents import Part
+from dynupdate.periods import Calendar
 from dynupdate.review.profile import WATCHED
 from dynupdate.review.settings import ReviewSettings
 from dynupdate.stats import cusum
@@ -25,6 +29,7 @@ _MEANINGS = {
     ("in_force", "fewer"): "Its risks are too high.",
     ("baseline", "more"): "Updating corrects the risks, not the cause: look at care, coding and referral.",
     ("baseline", "fewer"): "Care may have improved, or events may be going unrecorded.",
+    **{(model, "flatter"): "Its risks are too extreme, from drift or from overfitting." for model in MODELS},
 }
 
 
@@ -32,6 +37,9 @@ class Watch(Part):
     """One model's charts."""
 
     charts: dict[str, Chart] = dict.fromkeys(_SHARES, Chart())
+    rang: dict[str, tuple[int, int]] = Field(
+        default_factory=dict
+    )  # by chart: its last alarm's period, and their number
     detectable: tuple[float | None, float | None] = (None, None)  # odds ratios below and above 1, within a year
 
     @property
@@ -47,6 +55,11 @@ class Watch(Part):
         """After a period with nothing to add."""
         return self.model_copy(update={"charts": self.charts | dict.fromkeys(self.alarms, Chart())})
 
+    def noting(self, period: int) -> Self:
+        """With its present alarms on record as those of `period`."""
+        now = {chart: (period, self.rang.get(chart, (0, 0))[1] + 1) for chart in self.alarms}
+        return self.model_copy(update={"rang": self.rang | now})
+
     def after(self, y: Floats, log_odds: Floats, settings: ReviewSettings, per_year: int) -> "Watch":
         level, spread = cusum.gather(y, log_odds)
         shift, turn = log(settings.odds_ratio), _SLOPE_CHANGE * cusum.SCORE_STEP
@@ -59,7 +72,18 @@ class Watch(Part):
         budget = settings.false_alarm_rate / per_year / len(WATCHED)
         charts = {name: cusum.advance(self.charts[name], *looks[name], budget * _SHARES[name]) for name in looks}
         down, up = (cusum.detectable(*looks[name], charts[name].limit, per_year) for name in ("fewer", "more"))
-        return Watch(charts=charts, detectable=(down, up))
+        return Watch(charts=charts, rang=self.rang, detectable=(down, up))
+
+
+def last_years_alarms(watches: Mapping[str, Watch], period: int, calendar: Calendar) -> list[str]:
+    """Newest first. A chart starts afresh after an alarm, so a lasting drift does not ring every period."""
+    found = [
+        (last, f"{calendar.label(last)}{f' ({count} such alarms so far)' * (count > 1)}: {in_words(model, chart)}")
+        for model, watch in watches.items()
+        for chart, (last, count) in watch.rang.items()
+        if last > period - calendar.per_year
+    ]
+    return [text for _, text in sorted(found, key=lambda each: -each[0])]
 
 
 def in_words(model: str, chart: str) -> str:

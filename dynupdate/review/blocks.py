@@ -55,7 +55,7 @@ def release_everyone(periods: Sequence[Scored]) -> Block | None:
 
 
 def exact_columns(now: Scored, candidates: Sequence[str]) -> list[str]:
-    chosen, crossed = [], np.zeros(len(now.y), np.intp)
+    chosen, crossed = list[str](), np.zeros(len(now.y), np.intp)
     for column in candidates:
         levels = now.levels[column]
         finer = pd.factorize(crossed * len(levels.spellings) + levels.codes)[0]

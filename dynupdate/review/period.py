@@ -85,7 +85,7 @@ def evaluate(
         everyone=everyone,
         levels=levels,
         carried=Carried(
-            watches=watches,
+            watches={model: watch.noting(period) for model, watch in watches.items()},
             waiting_since=None if everyone else next((each.period for each in waited if len(each.y)), None),
             queues=queues,
         ),

@@ -61,9 +61,9 @@ class Evidence:
 def gather(y: Floats, log_odds: Floats) -> tuple[Evidence, Evidence]:
     """On the level of the risks, and on their spread: the slope about the point that leaves the level alone."""
     bins = np.rint(log_odds / _BIN).astype(np.intp)
-    counts, expected, events = (np.bincount(bins - bins.min(), each) for each in (np.ones(len(y)), expit(log_odds), y))
-    used = np.flatnonzero(counts)
-    counts, risks = counts[used], expected[used] / counts[used]
+    tallies, expected, events = (np.bincount(bins - bins.min(), each) for each in (None, expit(log_odds), y))
+    used = np.flatnonzero(tallies)
+    counts, risks = tallies[used].astype(np.float64), expected[used] / tallies[used]
     distance = _BIN * (used - np.average(used, weights=counts * risks * (1 - risks)))
     scores = np.rint(distance / SCORE_STEP).clip(-12, 12)
     level = Evidence(counts, risks, np.ones(len(used)), float(events.sum()))

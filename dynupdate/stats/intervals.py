@@ -81,7 +81,7 @@ def _ratio(y: Floats, p: Floats, weights: Floats, confidence: float) -> Measure:
 def _auc(sample: Sample, z: float) -> Measure:
     """DeLong, DeLong and Clarke-Pearson (1988): each patient's placement among the other class."""
     place = np.unique(sample.log_odds, return_inverse=True)[1]
-    events, others = (np.bincount(place, sample.weights * each) for each in (sample.y, 1 - sample.y))
+    events, others = (np.bincount(place, sample.weights * each).astype(np.float64) for each in (sample.y, 1 - sample.y))
     beaten = (others.cumsum() - others / 2) / others.sum()
     beating = 1 - (events.cumsum() - events / 2) / events.sum()
     by_event, by_other = (_mean(*pair, z, -np.inf, np.inf) for pair in ((beaten, events), (beating, others)))

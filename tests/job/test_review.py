@@ -2,12 +2,16 @@
 
 import json
 import re
+from datetime import date
 from pathlib import Path
 
 import numpy as np
 import pytest
 from mlflow.utils.file_utils import local_file_uri_to_path
 
+from dynupdate import load_config
+from dynupdate.job.plan import Request
+from dynupdate.job.run import Hooks, run_job
 from tests.project import Project, patients
 
 REVIEW = {"subgroups": ["sex"], "site": "site", "thresholds": [0.25]}
@@ -125,7 +129,10 @@ def test_worsening_care_still_rings_the_baselines_alarm_once_updating_has_hidden
     frame = patients(9, 500)
     frame.loc[(frame.index >= 2000) & (frame.index % 3 == 0), "outcome"] = 1
     project = Project(tmp_path, frame, update={"strategy": "intercept", "window": 1})
-    assert "2021Q1: There have been more events than the model in force expects" in project.do("backfill").err
+    announced = []  # the flow makes an event of each
+    run_job(load_config(project.path), Request(date.today()), Hooks(on_alert=announced.append))
+    assert announced[0].kind == "drift-alarm"
+    assert announced[0].text.startswith("2021Q1: There have been more events than the model in force expects")
     alarms = [alert["text"] for alert in project.status()["alerts"] if alert["kind"] == "drift-alarm"]
     assert any("2022Q1: There have been more events than the frozen baseline" in text for text in alarms)
     assert not any("more events than the model in force" in text for text in alarms)

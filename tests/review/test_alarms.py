@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 from scipy.special import expit
 
-from dynupdate.review.alarms import Watch
+from dynupdate.periods import Calendar
+from dynupdate.review.alarms import Watch, last_years_alarms
 from dynupdate.review.settings import ReviewSettings
 
 
@@ -26,6 +27,13 @@ def history(seed, quarters, truth=lambda x: x, size=456, **settings):
 )
 def test_each_kind_of_drift_rings_its_own_alarm(truth, chart):
     assert {alarm for watch in history(0, 6, truth) for alarm in watch.alarms} == {chart}
+
+
+def test_an_alarm_stays_in_view_for_a_year_of_outcomes():
+    watches = {"baseline": history(0, 1, lambda x: x + 1)[0].noting(200).resting().noting(201)}
+    [text] = last_years_alarms(watches, 203, Calendar())
+    assert text.startswith("2020Q1: There have been more events than the frozen baseline")
+    assert last_years_alarms(watches, 204, Calendar()) == []
 
 
 def test_a_lower_false_alarm_rate_raises_every_limit():

@@ -29,22 +29,21 @@ def test_every_answer_is_one_click_from_the_printed_link(tmp_path):
         assert REASON in page.locator("p", has_text="What changed, and why?").inner_text()
         follow(f"version {champion}")
         page.get_by_text("Impact on this period's patients").wait_for()
-        page.get_by_text("Chi-square").wait_for()
-        page.get_by_text("champion", exact=False).first.wait_for()
+        page.get_by_role("columnheader", name="Chi-square").wait_for()
+        page.get_by_text("@ champion").wait_for()
         follow("Every period")
         for period in ("2021Q1", "2021Q2", "2021Q3"):
             page.get_by_role("link", name=period, exact=True).wait_for()
         follow("Drift chart")
         lines = page.locator(".scatterlayer .js-line")
         lines.nth(1).wait_for(state="attached")
-        assert [line.get_attribute("d").count("L") for line in lines.all()] == [2, 2]
+        assert {line.get_attribute("d").count("L") for line in lines.all()} == {2}  # three periods each
         follow("Calibration")
         page.wait_for_function("[...document.images].some(each => each.naturalWidth == 520 && each.width > 200)")
         follow("Committee report")
         page.frame_locator("iframe").get_by_text(f"version {champion} is now champion").wait_for()
 
         project.do("backfill")
-        follow("Every period")
         page.goto(link)
         page.reload()
         waiting = page.locator("p", has_text="What is waiting for me?")
