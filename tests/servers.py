@@ -75,7 +75,7 @@ def mlflow_server(database_url, folder, port=None):
     port = port or free_port()
     command = ["mlflow", "server", "--host", "127.0.0.1", "--port", str(port), "--workers", "1"]
     command += ["--backend-store-uri", database_url, "--artifacts-destination", str(folder / "artifacts")]
-    environment = os.environ | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
+    environment = processes.mlflow_environment()
     environment.pop("PYTEST_CURRENT_TEST", None)
     with processes.running("MLflow", command, folder / "mlflow.log", environment) as service:
         service.wait_for(port)

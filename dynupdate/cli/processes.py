@@ -1,5 +1,6 @@
 """Starts servers on loopback, and stops them with everything that they started."""
 
+import os
 import signal
 import socket
 import subprocess
@@ -36,6 +37,11 @@ class Service:
                 return
             time.sleep(0.1)
         raise UnavailableError(f"{self.name} did not start in {_START_LIMIT} seconds; see {self.log}.")
+
+
+def mlflow_environment() -> dict[str, str]:
+    """An MLflow server calls on Docker and offers coding agents if it finds them, so it gets a bare PATH."""
+    return os.environ | {"PATH": str(Path(__file__).parent), "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
 
 
 def require_free(port: int, option: str) -> None:

@@ -94,8 +94,7 @@ def _mlflow_ui(database: Path, port: int) -> "AbstractContextManager[Service]":
     command = ["mlflow", "server", "--host", processes.HOST, "--port", str(port), "--workers", "1"]
     command += ["--backend-store-uri", sqlite_uri(database), "--no-serve-artifacts"]
     command += ["--default-artifact-root", artifact_root(database).as_uri()]
-    environment = os.environ | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
-    return processes.running("The MLflow UI", command, database.with_name("ui.log"), environment)
+    return processes.running("The MLflow UI", command, database.with_name("ui.log"), processes.mlflow_environment())
 
 
 def _announce(addresses: str) -> None:

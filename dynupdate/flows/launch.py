@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 from prefect import get_client
 from prefect.client.schemas.schedules import CronSchedule
@@ -31,7 +32,10 @@ def check_cron(cron: str) -> None:
 @contextmanager
 def prefect_api() -> Iterator[None]:
     # Prefect's own limit of 20 s is close to what a first start really takes.
-    throwaway = {PREFECT_SERVER_EPHEMERAL_ENABLED: True, PREFECT_SERVER_EPHEMERAL_STARTUP_TIMEOUT_SECONDS: 180}
+    throwaway: dict[Any, Any] = {
+        PREFECT_SERVER_EPHEMERAL_ENABLED: True,
+        PREFECT_SERVER_EPHEMERAL_STARTUP_TIMEOUT_SECONDS: 180,
+    }
     with temporary_settings(throwaway):
         try:
             yield

@@ -8,11 +8,10 @@ from functools import cache, partial
 from pathlib import Path
 from typing import Any, TypeVar
 
-from prefect import Task, flow, get_run_logger
+from prefect import State, Task, flow, get_run_logger
 from prefect.artifacts import create_markdown_artifact
 from prefect.cache_policies import NO_CACHE
 from prefect.events import emit_event
-from prefect.states import State
 
 from dynupdate.config import load_config
 from dynupdate.errors import InputError, UnavailableError

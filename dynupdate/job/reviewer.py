@@ -12,7 +12,7 @@ from dynupdate.job.outlook import reference_after
 from dynupdate.job.plan import Plan
 from dynupdate.model.columns import Rules, key_of
 from dynupdate.records.history import last_of, serving_from
-from dynupdate.records.record import Alert, Record
+from dynupdate.records.record import DRIFT_ALARM, Alert, Record
 from dynupdate.report.period_chart import CHART, period_chart
 from dynupdate.review.alarms import in_words
 from dynupdate.review.blocks import Scored
@@ -23,8 +23,6 @@ from dynupdate.stats.logistic import Floats, logit
 from dynupdate.tracking.ledger import Ledger
 from dynupdate.updating.state import State
 from dynupdate.updating.step import Scores
-
-DRIFT_ALARM = "drift-alarm"
 
 
 class Reviewer:
@@ -94,9 +92,8 @@ class Reviewer:
             rows, kept = self.plan.extract.rows[period], self.plan.intake.admitted[period].kept
             rules = {key_of(name): each for name, each in self.config.rules.items()}
             levels = {name: read_levels(rows[name][kept], rules.get(key_of(name), Rules())) for name in columns}
-            secrets = pd.util.hash_array(rows[ID].to_numpy()[kept], categorize=False) ^ scores.cohort.days.view(
-                np.uint64
-            )
+            ids = rows[ID][kept].astype(str).to_numpy()  # as text, whatever the file's format
+            secrets = pd.util.hash_array(ids, categorize=False) ^ scores.cohort.days.view(np.uint64)
         log_odds = {"in_force": logit(scores.in_force), "baseline": logit(scores.baseline)}
         return Scored(period, scores.cohort.y, log_odds, levels, secrets)
 

@@ -22,7 +22,7 @@ from dynupdate.job.reviewer import Reviewer, attachments_of
 from dynupdate.job.stages import Stage, directly
 from dynupdate.model.equation import Equation
 from dynupdate.records.history import History, last_of, serving_from
-from dynupdate.records.record import Alert, Record
+from dynupdate.records.record import DRIFT_ALARM, Alert, Record
 from dynupdate.tracking.ledger import FAILURE_TAG, Ledger
 from dynupdate.tracking.location import locate
 from dynupdate.tracking.overview import published_count
@@ -210,12 +210,15 @@ def _outcome(config: Config, plan: Plan, history: History, records: list[Record]
     standing = [*plan.alerts, *standing_alerts(history, plan.waiting)]
     for alert in standing:
         hooks.on_alert(alert)
+    past = [alert for record in records for alert in record.alerts if alert.kind != DRIFT_ALARM]
+    if periods := [record for record in records if record.evaluation]:  # a long backfill's old alarms would bury these
+        past += [Alert(kind=DRIFT_ALARM, text=text) for text in periods[-1].last_years_alarms(config.calendar)]
     return Outcome(
         config.name,
         history.versions[history.line[-1].champion] if history.line else None,
         plan.waiting.reason,
         [entry_row(record.entry, history) for record in records],
-        list(dict.fromkeys([*(alert for record in records for alert in record.alerts), *standing])),
+        list(dict.fromkeys([*past, *standing])),
         plan.problems,
     )
 

@@ -9,7 +9,7 @@ from dynupdate.job.alerts import standing_alerts
 from dynupdate.job.lookup import entry_row, reading
 from dynupdate.job.plan import Plan, Request, pull
 from dynupdate.records.history import History, last_of, serving_from
-from dynupdate.records.record import Alert
+from dynupdate.records.record import DRIFT_ALARM, Alert
 from dynupdate.tracking.location import locate
 
 
@@ -20,8 +20,9 @@ def status(config: Config, as_of: date) -> dict[str, Any]:
         line, done = history.line, last_of(history.line, "period")
         champion = history.versions[line[-1].champion] if line else None
         if ledger and line:
-            found_afresh = ("rows-changed", "early-warning")
-            alerts += [alert for alert in ledger.record(done or line[0]).alerts if alert.kind not in found_afresh]
+            record = ledger.record(done or line[0])
+            alerts += [alert for alert in record.alerts if alert.kind == "update-held"]
+            alerts += [Alert(kind=DRIFT_ALARM, text=text) for text in record.last_years_alarms(config.calendar)]
             alias = ledger.aliases.get("champion")
             if ledger.unfinished() or history.branch is not None:
                 text = "A run is at work, or was interrupted; if so, the next run completes it."

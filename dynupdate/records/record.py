@@ -10,6 +10,8 @@ from dynupdate.review.impact import Impact
 from dynupdate.review.period import Evaluation
 from dynupdate.updating.strategy import LikelihoodRatio
 
+DRIFT_ALARM = "drift-alarm"
+
 
 class Alert(Part):
     """Something that a person should look at. Under Prefect, each is an event called `dynupdate.<kind>`."""

@@ -85,7 +85,7 @@ def fit(
     k = x.shape[1]
     prior = prior or Prior(np.zeros(k), np.zeros((k, k)))
     coefficients = prior.mean if start is None else start
-    best, step = -np.inf, np.zeros(k)
+    best, step = -np.inf, np.zeros_like(coefficients)
     for _ in range(100):
         value, gradient, information = derivatives(x, y, coefficients, offset, weights)
         pull = prior.precision @ (coefficients - prior.mean)

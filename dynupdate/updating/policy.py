@@ -1,5 +1,6 @@
 """The [update] table: the rule agreed in advance."""
 
+from math import exp
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
@@ -56,5 +57,5 @@ class Policy(Settings):
         who = "automatically" if self.promotion == "auto" else "only after a person approves"
         return (
             f"Update by the {self.strategy} strategy {every}{window}, and promote {who}. "
-            f"Hold any update that moves the mean log odds by more than {self.max_shift:g}."
+            f"Hold any update that would multiply or divide a typical patient's odds by over {exp(self.max_shift):.3g}."
         )

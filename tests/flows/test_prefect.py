@@ -105,13 +105,17 @@ def test_each_alert_is_an_event_and_the_documented_automation_posts_it_to_a_webh
         assert done.returncode == 0, done.stderr
         time.sleep(5)  # the server picks new automations up in the background
 
-        project = Project(tmp_path, name="alerting", update={"strategy": "intercept", "max_shift": 0.001})
+        frame = patients(periods=9, size=600)
+        awaited = frame.date >= "2022-01-01"  # older patients, whose outcomes are late
+        frame = frame.assign(age=frame.age + 15 * awaited, outcome=frame.outcome.mask(awaited))
+        project = Project(tmp_path, frame, "alerting", update={"strategy": "intercept", "max_shift": 0.001})
         assert prefect.python("dynupdate", "run", cwd=tmp_path).returncode == 0
         project.save(project.frame.drop(columns="age"))
         failed = prefect.python("dynupdate", "run", cwd=tmp_path)
         assert failed.returncode == 2 and "Traceback" not in failed.stderr
 
-        kinds = {f"dynupdate.{kind}" for kind in ("update-held", "challenger-waiting", "period-overdue", "run-failed")}
+        names = ("update-held", "challenger-waiting", "period-overdue", "run-failed", "drift-alarm", "early-warning")
+        kinds = {f"dynupdate.{name}" for name in names}
         eventually(lambda: kinds <= prefect.events("alerting"))
         eventually(lambda: kinds <= {json.loads(body)["event"] for body in received})
         hook.shutdown()

@@ -7,7 +7,7 @@ from pathlib import Path
 
 def watch(event, arguments):
     if event in ("socket.connect", "socket.sendto", "socket.sendmsg", "socket.bind"):
-        host = arguments[1][0] if isinstance(arguments[1], tuple) else None
+        host = arguments[1][0] if isinstance(arguments[1], tuple) else arguments[1]  # a Unix socket counts too
     elif event in ("socket.getaddrinfo", "socket.gethostbyname"):
         host = arguments[0]
     else:
