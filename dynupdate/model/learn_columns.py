@@ -16,17 +16,18 @@ MAX_LEVELS = 200
 _MARGIN = 1.5  # widths of the baseline's range beyond which a value is implausible
 _ABOVE_CODES = -90.0  # in a column that is never negative, -99 is a code however wide the range
 _FEW = 20  # distinct values up to which a column of digits could be codes
-_CODES = [99, 99.9, 777, 888, 997, 998, 999, 999.9, 7777, 8888, 9998, 9999, 99999, 999999]  # usual for "not known"
+# The usual codes for "not known", of either sign.
+_CODES = np.outer([1, -1], [99, 99.9, 777, 888, 997, 998, 999, 999.9, 7777, 8888, 9998, 9999, 99999, 999999]).ravel()
 
 
 def learn_column(name: str, cells: "pd.Series[Any]", rules: Rules, formula: Formula) -> Column:
     if name not in formula.categories and (name in formula.numbers or rules.range or holds_numbers(name, cells, rules)):
         values = rules.numbers(cells)[0]
-        if not np.isfinite(values).any():
+        if not len(values := values[np.isfinite(values)]):
             raise InputError(
                 f"`{name}` is empty or holds no numbers in the baseline; check the column, or how `formula` uses it."
             )
-        return checked(Column(name, plausible=_plausible(values[np.isfinite(values)]), rules=rules))
+        return checked(Column(name, plausible=_plausible(values), rules=rules))
     labels = [normalize("NFC", label) for label in [*rules.labels(cells)[1], rules.fill] if label]
     present = set(Rules().labels(cells)[1])
     labels = [label if whole(label) in present else whole(label) for label in labels]
@@ -66,8 +67,8 @@ def checked(column: Column) -> Column:
 def holds_numbers(name: str, cells: "pd.Series[Any]", rules: Rules) -> bool:
     if cells.dtype.kind in "biuf" and not rules.map:
         return True
-    values, unreadable = rules.numbers(cells)
-    if unreadable.mean() < 0.5 and len(pd.unique(values[:100_000])) > MAX_LEVELS:
+    values, unreadable = rules.numbers(cells.iloc[:100_000])
+    if unreadable.mean() < 0.5 and len(pd.unique(values)) > MAX_LEVELS:
         return True
     keys = sorted({key_of(label) for label in rules.labels(cells)[1]} - NO_NUMBER)
     numbers = int(np.isfinite(number_of(keys)).sum())
@@ -83,9 +84,10 @@ def holds_numbers(name: str, cells: "pd.Series[Any]", rules: Rules) -> bool:
 
 
 def _plausible(values: Floats) -> tuple[float, float] | None:
-    ordered = _without_codes(np.sort(values))
-    spare = len(ordered) // 20
-    lowest, highest = ordered[spare::-1], ordered[-spare - 1 :]
+    values = _without_codes(values)
+    spare = len(values) // 20
+    ends = np.partition(values, [spare, -spare - 1])
+    lowest, highest = np.sort(ends[: spare + 1])[::-1], np.sort(ends[-spare - 1 :])
     low, high = _last_before_gap(lowest, highest[0]), _last_before_gap(highest, lowest[0])
     if low == high:  # a flag that the baseline never raised is still a flag
         return (-_MARGIN, 1 + _MARGIN) if low in (0, 1) else None
@@ -93,14 +95,13 @@ def _plausible(values: Floats) -> tuple[float, float] | None:
     return max(floor, _ABOVE_CODES) if low >= 0 else floor, ceiling
 
 
-def _without_codes(ordered: Floats) -> Floats:
-    """Sorted values without the missing codes that the others make implausible, however many rows hold them."""
-    coded = np.isin(np.abs(ordered), _CODES)
-    if not coded.any() or not len(rest := ordered[~coded]) or rest[0] == rest[-1]:
-        return ordered
-    margin = _MARGIN * (rest[-1] - rest[0])
-    low, high = 0 if rest[0] >= 0 else rest[0] - margin, rest[-1] + margin
-    return np.asarray(ordered[(low <= ordered) & (ordered <= high)])
+def _without_codes(values: Floats) -> Floats:
+    """The values without the missing codes that the others make implausible, however many rows hold them."""
+    coded = np.isin(values, _CODES[(values.min() <= _CODES) & (values.max() >= _CODES)])
+    if not coded.any() or not len(rest := values[~coded]) or (low := rest.min()) == (high := rest.max()):
+        return values
+    margin = _MARGIN * (high - low)
+    return np.asarray(values[(values >= (0 if low >= 0 else low - margin)) & (values <= high + margin)])
 
 
 def _last_before_gap(tail: Floats, other_end: float) -> float:
@@ -109,7 +110,7 @@ def _last_before_gap(tail: Floats, other_end: float) -> float:
     Strays are at most 5% of the values, and lie ten widths beyond the rest, or 1.5 if they look like a missing code.
     """
     widths, gaps = np.abs(tail[:-1] - other_end), np.abs(np.diff(tail))
-    coded = np.isin(np.abs(tail[1:]), _CODES)
+    coded = np.isin(tail[1:], _CODES)
     strays = (widths > 0) & (gaps > np.where(coded, _MARGIN, 10) * widths)
     return float(tail[strays.argmax()] if strays.any() else tail[-1])
 
