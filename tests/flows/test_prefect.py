@@ -1,7 +1,6 @@
 """Against a real Prefect server and process worker, on loopback."""
 
 import json
-import re
 import shutil
 import subprocess
 import sys
@@ -9,15 +8,14 @@ import threading
 import time
 import urllib.request
 from http.server import BaseHTTPRequestHandler, HTTPServer
-from pathlib import Path
 
 import pytest
 
 from tests import servers
+from tests.docs import ROOT, blocks
 from tests.project import Project, patients
 
 pytestmark = pytest.mark.slow
-ROOT = Path(__file__).parents[2]
 
 
 class Prefect:
@@ -51,8 +49,7 @@ def eventually(look):
 
 
 def documented(marker):
-    blocks = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs" / "operations.md").read_text(), re.DOTALL)
-    return next(block for block in blocks if marker in block)
+    return next(text for _, text in blocks("docs/operations.md", "yaml", "python") if marker in text)
 
 
 @pytest.fixture(scope="module")
@@ -97,9 +94,7 @@ def test_each_alert_is_an_event_and_the_documented_automation_posts_it_to_a_webh
 
     with HTTPServer(("127.0.0.1", 0), Hook) as hook:
         threading.Thread(target=hook.serve_forever, daemon=True).start()
-        page = (ROOT / "docs" / "operations.md").read_text()
-        script = next(block for block in re.findall(r"```python\n(.*?)```", page, re.DOTALL) if "Webhook" in block)
-        (tmp_path / "alerts.py").write_text(script)
+        (tmp_path / "alerts.py").write_text(documented("Webhook"))
         prefect.environment["ALERT_URL"] = f"http://127.0.0.1:{hook.server_port}/"
         done = prefect.python("alerts", cwd=tmp_path)
         assert done.returncode == 0, done.stderr
