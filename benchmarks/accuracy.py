@@ -1,6 +1,6 @@
 """The adaptive updater's error beside the paper's arms, shrunken-refit and one fixed forgetting factor.
 
-    DYNUPDATE_SHARED=FOLDER python benchmarks/accuracy.py [lung] [held-out] [public] [--seeds 30]
+    DYNUPDATE_SHARED=FOLDER python benchmarks/accuracy.py [lung] [held-out] [public] [--seeds 30] [--first-seed 0]
 
 `lung` is the folder's drift_scenarios.py and `held-out` is scenarios.py's family for testing; both are simulated, and
 scored by excess Brier score, the mean squared distance from the true risk. `public` is the folder's cohorts, scored by
@@ -114,9 +114,13 @@ def public(shared: Path) -> pd.DataFrame:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("parts", nargs="*", default=["public", "lung", "held-out"])
-    parser.add_argument("--seeds", type=int, default=30, help="counted from 0; tuning used none of these")
+    parser.add_argument("--seeds", type=int, default=30)
+    parser.add_argument("--first-seed", type=int, default=0, help="tuning used no lung seed below 900")
     arguments = parser.parse_args()
-    shared, seeds = Path(os.environ["DYNUPDATE_SHARED"]), range(arguments.seeds)
+    shared, seeds = (
+        Path(os.environ["DYNUPDATE_SHARED"]),
+        range(arguments.first_seed, arguments.first_seed + arguments.seeds),
+    )
     lung = runpy.run_path(str(shared / "drift_scenarios.py"))
     own = runpy.run_path(str(Path(__file__).with_name("scenarios.py")))
     parts = {
