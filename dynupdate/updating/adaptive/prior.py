@@ -31,10 +31,12 @@ def _bulk(values: Floats) -> float:
 def _shape(departures: Floats) -> tuple[Floats, Floats, Floats]:
     """Standard deviation, skewness, and kurtosis as a multiple of a normal distribution's."""
     deviation = np.sqrt(np.einsum("ij,ij->j", departures, departures) / len(departures))
-    standard = departures / np.where(deviation > 0, deviation, 1)
-    squares = standard**2
-    third, fourth = (np.einsum("ij,ij->j", squares, other) / len(squares) for other in (standard, squares))
-    return deviation, third, np.where(deviation > 0, fourth / 3, 1)
+    skewness, kurtosis = np.zeros(len(deviation)), np.ones(len(deviation))
+    for j in np.flatnonzero(deviation):  # a column at a time: a baseline can have millions of rows
+        standard = departures[:, j] / deviation[j]
+        squares = standard**2
+        skewness[j], kurtosis[j] = squares @ standard / len(squares), squares @ squares / len(squares) / 3
+    return deviation, skewness, kurtosis
 
 
 def learn(z: Floats, y: Floats) -> tuple[Floats, Floats]:

@@ -17,18 +17,20 @@ def describe(memory: Memory, old: Floats, new: Floats, names: Sequence[str]) -> 
     moves = []
     level = float(change @ np.append(1, memory.centre))
     if abs(level) >= NOTICEABLE:
-        moves.append(f"level: a typical patient's odds {'rose' if level > 0 else 'fell'} by {abs(np.expm1(level)):.0%}")
+        way = "rose" if level > 0 else "fell"
+        moves.append(f"The level moved: a typical patient's odds {way} by {abs(np.expm1(level)):.0%}")
     before, moved = old[1:] * memory.scale, change[1:] * memory.scale
     spread = _common_factor(before, moved)
     if abs(spread) >= NOTICEABLE:
-        moves.append(f"spread: effects as a whole {'grew' if spread > 0 else 'shrank'} by {abs(spread):.0%}")
+        way = "grew" if spread > 0 else "shrank"
+        moves.append(f"The spread moved: effects as a whole {way} by {abs(spread):.0%}")
     own = np.minimum(np.abs(moved - spread * before), np.abs(moved))  # beyond the spread, and at all
     largest = [j + 1 for j in np.argsort(-own, kind="stable") if own[j] >= NOTICEABLE]
     if largest:
         named = ", ".join(f"{names[j]} from {old[j]:.3g} to {new[j]:.3g}" for j in largest[:MOST_NAMED])
         rest = f" and {len(largest) - MOST_NAMED} more" if len(largest) > MOST_NAMED else ""
-        moves.append(f"effects (log odds per unit): {named}{rest}")
-    return "; ".join(moves) or "level, spread and effects each moved by under 1%"
+        moves.append(f"Single effects moved (in log odds per unit): {named}{rest}")
+    return ". ".join(moves or ["The level, spread and effects each moved by under 1%"]) + "."
 
 
 def _common_factor(before: Floats, moved: Floats) -> float:
