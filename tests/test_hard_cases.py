@@ -9,6 +9,8 @@ import pytest
 from dynupdate.data.extract import DAY, OUTCOME
 from dynupdate.periods import Calendar
 from dynupdate.stats import metrics
+from dynupdate.stats.intervals import Sample, measures, net_benefit
+from dynupdate.stats.logistic import logit
 from dynupdate.updating.cohort import Cohort
 from dynupdate.updating.cohorts import Cohorts
 from dynupdate.updating.policy import Policy
@@ -48,7 +50,8 @@ def test_the_two_calibration_intercepts():
 def test_an_event_at_a_risk_of_zero():
     y, p = np.append(Y, 1), np.append(P, 0)
     assert metrics.brier(y, p) == pytest.approx(0.285714, abs=1e-6)
-    assert np.isfinite([metrics.log_loss(y, p), metrics.calibration_in_the_large(y, p)]).all()
+    log_loss = measures(Sample(y, logit(p), np.ones(len(y))), 0.95)["log_loss"].value
+    assert np.isfinite([log_loss, metrics.calibration_in_the_large(y, p)]).all()
 
 
 def test_tied_deciles():
@@ -69,7 +72,8 @@ def test_a_chance_of_surviving(tmp_path):
 
 
 def test_ties_at_the_threshold():
-    assert metrics.net_benefit(np.array([1.0, 0, 1, 0]), np.array([0.2, 0.2, 0.5, 0.1]), 0.2) == pytest.approx(0.4375)
+    sample = Sample(np.array([1.0, 0, 1, 0]), logit(np.array([0.2, 0.2, 0.5, 0.1])), np.ones(4))
+    assert net_benefit(sample, 0.2, 0.95).value == pytest.approx(0.4375)
 
 
 def test_partial_separation():

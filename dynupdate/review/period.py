@@ -10,10 +10,10 @@ from dynupdate.documents import Part
 from dynupdate.review import blocks
 from dynupdate.review.alarms import Watch
 from dynupdate.review.blocks import Block, Queue, Scored
-from dynupdate.review.profile import FEWEST, WATCHED, describable
+from dynupdate.review.profile import FEWEST, WATCHED, describable, missing_because
 from dynupdate.review.settings import ReviewSettings
 from dynupdate.stats import metrics
-from dynupdate.stats.intervals import Measure, Sample, measures
+from dynupdate.stats.intervals import Measure, Sample, measures, poisson_ratio
 from dynupdate.stats.logistic import Floats
 
 LONGEST_WAIT = 5  # years; a patient who could not be described by then never is
@@ -77,11 +77,10 @@ def evaluate(
         log_odds = {"in_force": now.log_odds["in_force"], "champion": champion, "baseline": now.log_odds["baseline"]}
         scorings = {model: _measure(now.y, values, settings.confidence) for model, values in log_odds.items()}
         watches = {model: watches[model].after(now.y, log_odds[model], settings, per_year) for model in WATCHED}
-    withheld = None if describable(now.y) else f"fewer than {FEWEST} events or non-events"
     return Evaluation(
         scorings=scorings,
         confidence=settings.confidence,
-        undefined_because=metrics.undefined_because(now.y) or withheld,
+        undefined_because=missing_because(now.y),
         everyone=everyone,
         levels=levels,
         carried=Carried(
@@ -96,7 +95,8 @@ def _measure(y: Floats, log_odds: Floats, confidence: float) -> dict[str, Measur
     sample = Sample(y, log_odds, np.ones(len(y)))
     found = measures(sample, confidence) | {"expected": Measure(float(sample.risks.sum()))}
     if not describable(y):  # with more, the risks of those few could be worked out
-        return {name: Measure(found[name].value) for name in ("brier", "expected", "observed_over_expected")}
+        totals = {name: Measure(found[name].value) for name in ("brier", "expected")}
+        return totals | {"observed_over_expected": poisson_ratio(float(y.sum()), totals["expected"].value, confidence)}
     if isfinite(statistic := metrics.hosmer_lemeshow(y, sample.risks)[0]):
         found["hosmer_lemeshow"] = Measure(statistic)
     return found

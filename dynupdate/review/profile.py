@@ -8,6 +8,7 @@ import numpy as np
 from dynupdate.documents import Part
 from dynupdate.stats.intervals import Measure, Sample, measures
 from dynupdate.stats.logistic import Floats, expit
+from dynupdate.stats.metrics import undefined_because
 
 FEWEST = 5  # no figure describes a smaller number of patients, events or non-events, other than none
 WATCHED = ("in_force", "baseline")
@@ -24,6 +25,11 @@ def too_few(*counts: float) -> bool:
 def describable(y: Floats) -> bool:
     events = int(y.sum())
     return len(y) > 0 and not too_few(events, len(y) - events)
+
+
+def missing_because(y: Floats) -> str | None:
+    """Why discrimination and calibration are undefined on these outcomes, or withheld."""
+    return undefined_because(y) or (None if describable(y) else f"fewer than {FEWEST} events or non-events")
 
 
 class Sums(Part):

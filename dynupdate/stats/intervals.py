@@ -1,13 +1,14 @@
 """Measures of performance with their confidence intervals, for patients or for weighted points that stand for them."""
 
 from dataclasses import dataclass
-from math import exp, log, sqrt
+from math import exp, isnan, log, sqrt
 from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
 
 from dynupdate.stats.logistic import Floats, expit, fit
+from dynupdate.stats.metrics import auc_with_error, mean_with_error
 
 
 class Measure(NamedTuple):
@@ -48,7 +49,7 @@ def measures(sample: Sample, confidence: float) -> dict[str, Measure]:
     spread, brier = rate * (1 - rate), found["brier"].value
     influence = 1 - brier / spread - (squared - brier * (y - rate) ** 2 / spread) / spread
     found["scaled_brier"] = _mean(influence, weights, z, -np.inf, 1)
-    found["auc"] = _auc(sample, z)
+    found["auc"] = around(*auc_with_error(y, p, weights), z, 0, 1)
     return found | _calibration(sample, z)
 
 
@@ -59,37 +60,34 @@ def net_benefit(sample: Sample, threshold: float, confidence: float) -> Measure:
     return _mean(gain * treated, sample.weights, z_for(confidence), -np.inf, 1)
 
 
+def around(value: float, error: float, z: float, lowest: float, highest: float) -> Measure:
+    """A normal interval, kept within what is possible."""
+    if isnan(error):
+        return Measure(value)
+    return Measure(value, max(value - z * error, lowest), min(value + z * error, highest))
+
+
+def poisson_ratio(observed: float, expected: float, confidence: float) -> Measure:
+    """Observed over expected events with Garwood's (1936) exact interval, which needs only those two totals."""
+    from scipy.special import gammaincinv
+
+    low = float(gammaincinv(observed, (1 - confidence) / 2)) if observed else 0.0
+    high = float(gammaincinv(observed + 1, (1 + confidence) / 2))
+    return Measure(observed / expected, low / expected, high / expected)
+
+
 def _mean(values: Floats, weights: Floats, z: float, lowest: float, highest: float) -> Measure:
-    count = float(weights.sum())
-    mean = float(weights @ values) / count
-    if count < 1.5:
-        return Measure(mean)
-    margin = z * sqrt(float(weights @ (values - mean) ** 2) / (count - 1) / count)
-    return Measure(mean, max(mean - margin, lowest), min(mean + margin, highest))
+    return around(*mean_with_error(values, weights), z, lowest, highest)
 
 
 def _ratio(y: Floats, p: Floats, weights: Floats, confidence: float) -> Measure:
     """A ratio estimator's interval, on the log scale. With no events, Poisson's exact one."""
     observed, expected = float(weights @ y), float(weights @ p)
     if observed == 0:
-        return Measure(0.0, 0.0, -log((1 - confidence) / 2) / expected)
+        return poisson_ratio(observed, expected, confidence)
     ratio = observed / expected
     factor = exp(z_for(confidence) * sqrt(float(weights @ (y - ratio * p) ** 2)) / observed)
     return Measure(ratio, ratio / factor, ratio * factor)
-
-
-def _auc(sample: Sample, z: float) -> Measure:
-    """DeLong, DeLong and Clarke-Pearson (1988): each patient's placement among the other class."""
-    place = np.unique(sample.log_odds, return_inverse=True)[1]
-    events, others = (np.bincount(place, sample.weights * each).astype(np.float64) for each in (sample.y, 1 - sample.y))
-    beaten = (others.cumsum() - others / 2) / others.sum()
-    beating = 1 - (events.cumsum() - events / 2) / events.sum()
-    by_event, by_other = (_mean(*pair, z, -np.inf, np.inf) for pair in ((beaten, events), (beating, others)))
-    auc = by_event.value
-    if by_event.high is None or by_other.high is None:
-        return Measure(auc)
-    margin = float(np.hypot(by_event.high - auc, by_other.high - auc))
-    return Measure(auc, max(auc - margin, 0), min(auc + margin, 1))
 
 
 def _calibration(sample: Sample, z: float) -> dict[str, Measure]:

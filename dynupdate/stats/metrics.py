@@ -1,10 +1,11 @@
 """How well risks match outcomes. Each function takes outcomes `y` and risks `p`, and gives NaN where undefined."""
 
-from math import nan, sqrt
+from math import hypot, nan, sqrt
 
 import numpy as np
+from numpy.typing import NDArray
 
-from dynupdate.stats.logistic import Floats, fit, log_likelihood, logit
+from dynupdate.stats.logistic import Floats, fit, logit
 
 # Equal patients can get risks that differ in the last digit, by their place in a matrix product. They are still tied.
 _TIED = 1e-13
@@ -21,32 +22,41 @@ def brier(y: Floats, p: Floats) -> float:
     return float(np.mean((p - y) ** 2)) if len(y) else nan
 
 
-def scaled_brier(y: Floats, p: Floats) -> float:
-    """1 - Brier / the Brier score of giving everyone the observed rate."""
-    return nan if undefined_because(y) else 1 - brier(y, p) / float(y.var())
-
-
-def log_loss(y: Floats, p: Floats) -> float:
-    return -log_likelihood(logit(p), y) / len(y) if len(y) else nan
-
-
 def auc(y: Floats, p: Floats) -> float:
     """The chance that an event has the higher risk of a pair, ties counting half. A reversed score stays below 0.5."""
     return auc_with_error(y, p)[0]
 
 
-def auc_with_error(y: Floats, p: Floats) -> tuple[float, float]:
-    """The AUC and its standard error (DeLong et al. 1988), which needs two events and two non-events."""
+def auc_with_error(y: Floats, p: Floats, weights: Floats | None = None) -> tuple[float, float]:
+    """The AUC and its standard error (DeLong et al. 1988), which needs two events and two non-events.
+
+    `weights` say how many patients each point stands for.
+    """
     if undefined_because(y):
         return nan, nan
-    events, others = np.sort(p[y == 1]), np.sort(p[y == 0])
+    (events, per_event), (others, per_other) = (_ranked(p, y == outcome, weights) for outcome in (1, 0))
     below = np.searchsorted(others, events - _TIED * np.abs(events), "left")
     up_to = np.searchsorted(others, events + _TIED * np.abs(events), "right")
-    outranked = (below + up_to) / (2 * len(others))  # by each event, as a share of the non-events
-    if min(len(events), len(others)) < 2:
-        return float(outranked.mean()), nan
-    outranking = np.bincount(np.append(below, up_to), minlength=len(others) + 1)[:-1].cumsum() / (2 * len(events))
-    return float(outranked.mean()), sqrt(outranked.var(ddof=1) / len(events) + outranking.var(ddof=1) / len(others))
+    # Each patient's placement among the other class, with ties counting half.
+    passed = np.append(0, per_other.cumsum())
+    area, by_event = mean_with_error((passed[below] + passed[up_to]) / (2 * passed[-1]), per_event)
+    under = np.bincount(np.append(below, up_to), np.tile(per_event, 2), len(others) + 1)[:-1].cumsum()
+    return area, hypot(by_event, mean_with_error(under / (2 * per_event.sum()), per_other)[1])
+
+
+def mean_with_error(values: Floats, weights: Floats) -> tuple[float, float]:
+    """Over the patients that `weights` count. The standard error needs two of them."""
+    count = float(weights.sum())
+    mean = float((weights * values).sum()) / count
+    return mean, sqrt(float((weights * (values - mean) ** 2).sum()) / (count - 1) / count) if count >= 1.5 else nan
+
+
+def _ranked(p: Floats, rows: NDArray[np.bool_], weights: Floats | None) -> tuple[Floats, Floats]:
+    risks = p[rows]
+    if weights is None:  # a plain sort is several times as fast
+        return np.sort(risks), np.ones(len(risks))
+    order = np.argsort(risks)
+    return risks[order], weights[rows][order]
 
 
 def calibration_in_the_large(y: Floats, p: Floats) -> float:
@@ -89,11 +99,3 @@ def risk_groups(y: Floats, p: Floats) -> tuple[Floats, Floats, Floats]:
     events = np.searchsorted(np.sort(p[y == 1]), tops[distinct][first], "right")
     starts = np.append(0, ends[:-1])
     return (ends - starts).astype(float), np.diff(events, prepend=0.0), np.add.reduceat(risks, starts)
-
-
-def net_benefit(y: Floats, p: Floats, threshold: float) -> float:
-    """Per patient, of treating at p >= threshold (Vickers and Elkin 2006)."""
-    if len(y) == 0:
-        return nan
-    treated = y[p >= threshold]
-    return float((treated.sum() - (len(treated) - treated.sum()) * threshold / (1 - threshold)) / len(y))

@@ -13,6 +13,8 @@ from dynupdate.study.arms import DEFAULT, NEVER, Arm
 from dynupdate.updating.policy import DEFAULT_WINDOW, Policy
 from dynupdate.updating.strategies import STRATEGIES
 
+_UNTESTED = ["It is recommended only because it is the default."]
+
 
 @dataclass(frozen=True)
 class Recommendation:
@@ -44,8 +46,10 @@ def recommend(
         reasons = ["No other arm was studied."]
     elif all(np.array_equal(scores, briers[NEVER], equal_nan=True) for scores in briers.values()):
         reasons = ["No update served any patient within the study, so these data say nothing about the arms."]
+        reasons += _UNTESTED * (arm == DEFAULT)
     elif np.count_nonzero(patients) < FEWEST_PERIODS:
         reasons = [f"Under {FEWEST_PERIODS} {policy.period}s have patients, too few to tell any arms apart."]
+        reasons += _UNTESTED * (arm == DEFAULT)
     else:
         reasons = [f"{why}, and no arm clearly beat it."]
         if arm != NEVER:

@@ -7,10 +7,10 @@ import statsmodels.api as sm
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.special import expit, logit
+from statsmodels.stats.rates import confint_poisson
 from statsmodels.stats.weightstats import DescrStatsW
 
-from dynupdate.stats import metrics
-from dynupdate.stats.intervals import Sample, measures, net_benefit
+from dynupdate.stats.intervals import Sample, measures, net_benefit, poisson_ratio
 
 # pROC 1.18: ci.auc(roc(y, log_odds, direction = "<"), method = "delong", conf.level = 0.9) on `tied()`
 PROC = (0.764550264550, 0.660852586414, 0.868247942686)
@@ -53,8 +53,8 @@ def test_calibration_and_brier_intervals_are_those_of_statsmodels(confidence):
         assert found[f"calibration_{name}"] == pytest.approx((fit.params[place], *fit.conf_int(alpha)[place]), abs=1e-5)
     errors = DescrStatsW((y - sample.risks) ** 2)
     assert found["brier"] == pytest.approx((errors.mean, *errors.zconfint_mean(alpha)))
-    assert found["scaled_brier"].value == pytest.approx(metrics.scaled_brier(y, sample.risks))
-    assert found["log_loss"].value == pytest.approx(metrics.log_loss(y, sample.risks))
+    assert found["scaled_brier"].value == pytest.approx(1 - errors.mean / y.var())
+    assert found["log_loss"].value == pytest.approx(-sm.families.Binomial().loglike(y, sample.risks) / 500)
 
 
 def test_intervals_cover_at_their_nominal_rate():
@@ -88,6 +88,13 @@ def test_with_no_events_what_is_undefined_is_left_out():
     assert found["observed_over_expected"] == pytest.approx((0, 0, 3.6889 / 5), abs=1e-4)
 
 
-def test_a_risk_at_the_threshold_is_treated():
-    sample = Sample(np.array([1.0, 0, 1, 0]), np.log([0.2 / 0.8, 0.2 / 0.8, 1, 1 / 9]), np.ones(4))
-    assert net_benefit(sample, 0.2, 0.95).value == pytest.approx(0.4375)
+@pytest.mark.parametrize("events", [1, 4, 30])
+def test_the_exact_ratio_is_that_of_statsmodels(events):
+    ends = confint_poisson(events, 12.5, method="exact-c", alpha=0.1)
+    assert poisson_ratio(events, 12.5, 0.9) == pytest.approx((events / 12.5, *ends))
+
+
+def test_rounding_error_breaks_no_tie():
+    sample = tied()
+    blurred = Sample(sample.y, sample.log_odds + 1e-15 * sample.y, sample.weights)
+    assert measures(blurred, 0.9)["auc"] == pytest.approx(PROC, abs=1e-9)

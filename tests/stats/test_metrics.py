@@ -29,18 +29,12 @@ def test_hosmer_lemeshow_matches_r():
     assert metrics.hosmer_lemeshow((i * 7 % 5 < 2).astype(float), floored) == pytest.approx((69.6842710329, 8))
 
 
-def test_calibration_and_log_loss_match_statsmodels():
+def test_calibration_matches_statsmodels():
     family = sm.families.Binomial()
     line = sm.GLM(Y, sm.add_constant(logit(P)), family).fit()
     level = sm.GLM(Y, np.ones(len(Y)), family, offset=logit(P)).fit()
     assert metrics.calibration_line(Y, P) == pytest.approx(tuple(line.params))
     assert metrics.calibration_in_the_large(Y, P) == pytest.approx(level.params[0])
-    assert metrics.log_loss(Y, P) == pytest.approx(-family.loglike(Y, P) / len(Y))
-
-
-def test_scaled_brier_runs_from_the_base_rate_to_perfection():
-    assert metrics.scaled_brier(Y, np.full(len(Y), Y.mean())) == pytest.approx(0)
-    assert metrics.scaled_brier(Y, Y) == 1
 
 
 @given(samples)
@@ -72,4 +66,4 @@ def test_undefined_metrics_are_missing_with_a_reason(y, reason):
     y, p = np.array(y, float), P[: len(y)]
     assert metrics.undefined_because(y) == reason
     undefined = [metrics.auc(y, p), *metrics.calibration_line(y, p), metrics.calibration_in_the_large(y, p)]
-    assert np.isnan([*undefined, metrics.scaled_brier(y, p), metrics.hosmer_lemeshow(y, p)[0]]).all()
+    assert np.isnan([*undefined, metrics.hosmer_lemeshow(y, p)[0]]).all()

@@ -42,4 +42,5 @@ def test_without_the_default_the_simplest_within_noise_wins(never, expected):
 
 def test_no_evidence_is_called_that():
     assert "too few" in str(advise({NEVER: 0.2, DEFAULT: 0.1}, periods=2))
-    assert "say nothing" in str(advise({NEVER: 0.1, DEFAULT: 0.1}, noise=0))
+    untested = str(advise({NEVER: 0.1, DEFAULT: 0.1}, noise=0))
+    assert "say nothing" in untested and "only because it is the default" in untested
