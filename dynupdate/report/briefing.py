@@ -83,6 +83,19 @@ class Briefing:
         return self.latest.last_years_alarms(self.calendar)
 
     @property
+    def no_alarm(self) -> str:
+        """What to say when none is ringing. Silence is no comfort while nothing has been watched."""
+        if not self.summary.counts:
+            return "The drift alarms have had no outcomes to watch yet."
+        return "No drift alarm in the last year of outcomes."
+
+    @property
+    def reviewed(self) -> tuple[int, str]:
+        """The version whose equation is shown, and the period that made it, which a rollback does not change."""
+        entry = self.history.entries[self.head.champion if self.head.challenger is None else self.head.challenger]
+        return self.history.versions[entry.number], entry.period
+
+    @property
     def warnings(self) -> list[str]:
         return [alert.text for alert in self.latest.alerts if alert.kind == "early-warning"]
 
@@ -119,9 +132,9 @@ class Briefing:
 def verdict(ratio: Measure | None) -> str:
     """Of observed over expected events."""
     if ratio is None or ratio.low is None or ratio.high is None:
-        return "too few events to judge"
+        return "too few to judge"
     if ratio.low <= 1 <= ratio.high:
-        return "as expected, within chance"
+        return "as expected (within chance)"
     return f"{abs(ratio.value - 1):.0%} {'more' if ratio.value > 1 else 'fewer'} than expected"
 
 

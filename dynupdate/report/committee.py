@@ -6,8 +6,9 @@ from dynupdate.model.columns import key_of
 from dynupdate.report import committee_charts as charts
 from dynupdate.report.briefing import Briefing, day, shortened, verdict
 from dynupdate.report.page import MISSING, number, render
+from dynupdate.report.palette import GREY, INK
 from dynupdate.report.period_chart import calibration_plot, usual_range
-from dynupdate.report.plot import COLOURS, GREY, INK, NAMES
+from dynupdate.report.plot import COLOURS, NAMES
 from dynupdate.review.profile import Pool
 from dynupdate.stats.intervals import Measure, net_benefit
 from dynupdate.stats.smoother import calibration_curve
@@ -78,7 +79,7 @@ def _pooled(briefing: Briefing) -> dict[str, Any]:
             calibration_plot(f"Observed risk, {view}", each, settings.confidence, (400, 380)).svg()
             for view, each in views.items()
         ],
-        "errors": [curve and curve.mean_error for curve in curves],
+        "errors": [curve and 100 * curve.mean_error for curve in curves],
         "decision_curve": charts.decision_curve(pools, settings.thresholds),
         "benefits": {
             view: {
@@ -98,6 +99,7 @@ def _table(briefing: Briefing, column: str) -> dict[str, Any]:
     limits = charts.funnel_limits(levels, "in_force", 0.998) if is_site else [(0, float("inf"))] * len(levels)
     return {
         "column": column,
+        "patients": sum(level.pools["in_force"].patients for level in levels),
         "queued": bool(evaluation and column in evaluation.carried.queues),
         "funnels": [charts.funnel(levels, model, titles[model], confidence) for model in NAMES] if is_site else [],
         "rows": [

@@ -8,8 +8,9 @@ from markupsafe import Markup
 
 from dynupdate.records.summary import Level
 from dynupdate.report.briefing import Briefing, shortened
+from dynupdate.report.palette import BLUE, GREY, INK, RED
 from dynupdate.report.period_chart import usual_range
-from dynupdate.report.plot import BLUE, COLOURS, GREY, INK, RED, Axis, Plot, axis_over, period_axis
+from dynupdate.report.plot import COLOURS, Axis, Plot, axis_over, period_axis
 from dynupdate.review.profile import Pool
 from dynupdate.stats.intervals import Measure, net_benefit, z_for
 from dynupdate.stats.logistic import expit
@@ -71,7 +72,8 @@ def trend_charts(briefing: Briefing) -> list[Markup]:
     for model in reversed(COLOURS):
         values = tuple(min(each.pressure[model], 2) for each in recent)
         plot.line(at, values, COLOURS[model])
-        plot.dots(at, [value if value > 1 else None for value in values], COLOURS[model], 7)
+        plot.dots(at, values, COLOURS[model], 3.5)
+        plot.dots(at, [value if value > 1 else None for value in values], COLOURS[model], 8)
     plot.marks(updates)
     return [*charts, plot.svg()]
 

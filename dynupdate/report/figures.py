@@ -10,7 +10,6 @@ import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from io import StringIO
-from math import ceil
 from typing import Any
 
 from markupsafe import Markup
@@ -19,12 +18,11 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
 
+from dynupdate.report.palette import DISTINCT, FAINT, INK, MUTED
+from dynupdate.report.plot import tick_step
+
 # In inches. HALF charts stand side by side and stack on a phone; WIDE ones scroll there.
 WIDE, HALF, SQUARE = (8.0, 3.2), (3.9, 2.7), (3.9, 3.7)
-
-INK, MUTED, FAINT = "#1c2430", "#667080", "#e4e7ec"
-# Okabe and Ito's colours, which stay apart under colour blindness.
-COLOURS = BLUE, RED, GREEN, ORANGE, PINK, SKY = "#0072b2", "#d55e00", "#009e73", "#e69f00", "#cc79a7", "#56b4e9"
 
 _STYLE: dict[Any, Any] = {
     "svg.fonttype": "none",  # text stays text, to be searched, copied and read aloud
@@ -34,7 +32,7 @@ _STYLE: dict[Any, Any] = {
     "font.sans-serif": ["DejaVu Sans"],  # sets the layout; the page's own font, which is narrower, is shown
     "text.color": INK,
     "figure.constrained_layout.use": True,
-    "axes.prop_cycle": cycler(color=COLOURS),
+    "axes.prop_cycle": cycler(color=DISTINCT),
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.edgecolor": "#b6bcc6",
@@ -78,9 +76,8 @@ def to_svg(figure: Figure, description: str) -> Markup:
 
 def period_axis(axes: Axes, labels: Sequence[str], most: int = 8) -> None:
     """Labels an x axis on which the periods stand at 0, 1, 2..., with up to `most` ticks in step with the years."""
-    step = ceil(len(labels) / most) or 1
     per_year = 4 if any("Q" in label for label in labels) else 12 if any("-" in label for label in labels) else 1
-    step = next((size for size in range(step, per_year) if per_year % size == 0), ceil(step / per_year) * per_year)
+    step = tick_step(len(labels), per_year, most)
     axes.set_xticks(range(0, len(labels), step), labels[::step])
     axes.set_xlim(-0.7, len(labels) - 0.3)
 

@@ -5,7 +5,8 @@ from collections.abc import Mapping
 import numpy as np
 
 from dynupdate.records.record import Record
-from dynupdate.report.plot import COLOURS, GREY, NAMES, Axis, Plot, axis_over
+from dynupdate.report.palette import GREY
+from dynupdate.report.plot import COLOURS, NAMES, Axis, Plot, axis_over
 from dynupdate.review.profile import Pool
 from dynupdate.stats.intervals import Sample
 from dynupdate.stats.logistic import expit

@@ -5,13 +5,15 @@ The job draws a chart every period and a report every run. Matplotlib would doub
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from itertools import groupby
 from math import ceil, floor, isfinite, log10
+from typing import cast
 
 from markupsafe import Markup
 
 from dynupdate.report.page import number, render
+from dynupdate.report.palette import BLUE, GREY, INK, RED
 
-BLUE, RED, GREY, INK = "#0072b2", "#d55e00", "#8a93a1", "#1c2430"
 COLOURS = {"in_force": BLUE, "baseline": RED}
 NAMES = {"in_force": "Model in force", "baseline": "Frozen baseline"}
 _LEFT, _RIGHT, _TOP, _BOTTOM = 46, 18, 28, 40
@@ -45,9 +47,14 @@ def axis_over(values: Values, label: str = "", *, percent: bool = False) -> Axis
     return Axis(places[0], places[-1], list(zip(places, texts, strict=True)), label)
 
 
+def tick_step(periods: int, per_year: int, most: int) -> int:
+    """Periods between ticks, so that there are up to `most` and they keep step with the years."""
+    step = ceil(periods / most) or 1
+    return next((size for size in range(step, per_year) if per_year % size == 0), ceil(step / per_year) * per_year)
+
+
 def period_axis(first: int, last: int, label: Callable[[int], str], per_year: int, most: int = 6) -> Axis:
-    step = ceil((last - first + 1) / most)
-    step = next((size for size in range(step, per_year) if per_year % size == 0), ceil(step / per_year) * per_year)
+    step = tick_step(last - first + 1, per_year, most)
     ticks = [(float(period), label(period)) for period in range(first, last + 1) if period % step == 0]
     return Axis(first - 0.6, last + 0.6, ticks or [(first, label(first))])
 
@@ -78,12 +85,13 @@ class Plot:
         self.line([self.x.low, self.x.high], [y, y], GREY, 1, dashed=True)
 
     def band(self, xs: Values, lows: Values, highs: Values, colour: str, opacity: float = 0.14) -> None:
-        known = [
-            (x, a, b) for x, a, b in zip(xs, lows, highs, strict=True) if not (x is None or a is None or b is None)
-        ]
-        corners = [self._place(x, a) for x, a, _ in known] + [self._place(x, b) for x, _, b in reversed(known)]
-        if corners:
-            self._shapes.append({"d": f"M{'L'.join(corners)}z", "fill": colour, "opacity": opacity})
+        """A missing value leaves a gap, and an interval between two gaps is a bar."""
+        for missing, run in groupby(zip(xs, lows, highs, strict=True), key=lambda point: None in point):
+            if not missing:
+                points = cast("list[tuple[float, float, float]]", list(run))
+                corners = [self._place(x, a) for x, a, _ in points] + [self._place(x, b) for x, _, b in points[::-1]]
+                paint = {"fill": colour} if len(points) > 1 else {"stroke": colour, "stroke-width": 8}
+                self._shapes.append({"d": f"M{'L'.join(corners)}z", **paint, "opacity": opacity})
 
     def dots(self, xs: Values, ys: Values, colour: str, size: float = 4.5) -> None:
         path = "".join(

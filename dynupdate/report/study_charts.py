@@ -9,8 +9,10 @@ from markupsafe import Markup
 from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator, MaxNLocator, StrMethodFormatter
 
-from dynupdate.report import figures
-from dynupdate.report.figures import HALF, INK, MUTED, SQUARE, WIDE, canvas, period_axis, say_empty, to_svg
+from dynupdate.report import palette
+from dynupdate.report.figures import HALF, SQUARE, WIDE, canvas, period_axis, say_empty, to_svg
+from dynupdate.report.palette import INK, MUTED
+from dynupdate.stats.intervals import z_for
 from dynupdate.stats.logistic import Floats
 from dynupdate.updating.strategies import STRATEGIES
 
@@ -19,12 +21,12 @@ ARM = ["strategy", "interval", "window"]
 _DIFFERENCE = "Brier score minus never's, \N{MULTIPLICATION SIGN} 1,000"
 _COLOURS = {
     "never": MUTED,
-    "intercept": figures.GREEN,
-    "intercept-slope": figures.SKY,
-    "refit": figures.RED,
-    "closed-test": figures.ORANGE,
-    "shrunken-refit": figures.PINK,
-    "adaptive": figures.BLUE,
+    "intercept": palette.GREEN,
+    "intercept-slope": palette.SKY,
+    "refit": palette.RED,
+    "closed-test": palette.ORANGE,
+    "shrunken-refit": palette.PINK,
+    "adaptive": palette.BLUE,
 }
 # Each metric's title, and its value for a perfectly calibrated model.
 _METRICS = {
@@ -156,7 +158,7 @@ def calibration(groups: pd.DataFrame, featured: Sequence[ArmKey]) -> list[Markup
 
 
 def cohorts(table: pd.DataFrame, unit: str) -> list[Markup]:
-    places, colours = np.arange(len(table)), ["#a9b1bd" if early else figures.BLUE for early in table["baseline"]]
+    places, colours = np.arange(len(table)), ["#a9b1bd" if early else palette.BLUE for early in table["baseline"]]
     with canvas(HALF) as figure:
         axes = figure.subplots()
         axes.bar(places, table["patients"], 0.8 if len(table) <= 60 else 1, color=colours)
@@ -242,7 +244,8 @@ def _mark_beyond(axes: Axes, values: Floats, places: Any, colour: str, *, across
 
 def _rate_interval(rows: pd.DataFrame) -> tuple[Floats, Floats]:
     """Wilson's 95% interval."""
-    n, rate, z = rows["patients"].where(rows["patients"] > 0).to_numpy(float), rows["event_rate"].to_numpy(float), 1.96
+    n, rate = rows["patients"].where(rows["patients"] > 0).to_numpy(float), rows["event_rate"].to_numpy(float)
+    z = z_for(0.95)
     centre, margin = rate + z**2 / (2 * n), z * np.sqrt(rate * (1 - rate) / n + (z / (2 * n)) ** 2)
     return (centre - margin) / (1 + z**2 / n), (centre + margin) / (1 + z**2 / n)
 

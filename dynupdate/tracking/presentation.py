@@ -90,9 +90,7 @@ def describe_model(briefing: Briefing, experiment_id: str, overview_run_id: str)
         "All trends": _run_link(experiment_id, overview_run_id, "/model-metrics"),
         "Every period": f"#/experiments/{experiment_id}/runs{_CLASSIC}",
     }
-    drift = (
-        "An alarm rang in the last year of outcomes." if briefing.alarms else "No alarm in the last year of outcomes."
-    )
+    drift = "An alarm rang in the last year of outcomes." if briefing.alarms else briefing.no_alarm
     if latest.evaluation and (scorings := latest.evaluation.scorings):
         links["Calibration"] = _run_link(experiment_id, latest.entry.run_id, f"/artifacts/{CHART}")
         now, then = (verdict(scorings[model]["observed_over_expected"]) for model in WATCHED)

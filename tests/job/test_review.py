@@ -134,8 +134,9 @@ def test_worsening_care_still_rings_the_baselines_alarm_once_updating_has_hidden
     assert announced[0].kind == "drift-alarm"
     assert announced[0].text.startswith("2021Q1: There have been more events than the model in force expects")
     alarms = [alert["text"] for alert in project.status()["alerts"] if alert["kind"] == "drift-alarm"]
-    assert any("2022Q1: There have been more events than the frozen baseline" in text for text in alarms)
-    assert not any("more events than the model in force" in text for text in alarms)
+    newest = [text for text in alarms if text.startswith("2022Q1")]
+    assert any("more events than the frozen baseline" in text for text in newest)
+    assert not any("more events than the model in force" in text for text in newest)
 
 
 def test_early_warnings_come_from_immature_rows_that_had_arrived(tmp_path):

@@ -16,6 +16,7 @@ from dynupdate.records.record import Alert
 from dynupdate.records.summary import Level, Summary
 from dynupdate.report.committee import committee_report
 from dynupdate.report.committee_charts import funnel_limits
+from dynupdate.review.blocks import Queue
 from dynupdate.review.profile import Pool, Profile
 from dynupdate.tracking import presentation
 from tests.browser import browser_page
@@ -50,6 +51,36 @@ def test_users_text_stays_text(stored):
     charts = [ElementTree.fromstring(svg) for svg in re.findall(r"<svg xmlns.*?</svg>.*?</svg>", page, re.DOTALL)]
     assert len(charts) > 10 and any("<b>$x$</b>" in "".join(chart.itertext()) for chart in charts)
     assert "<img" not in presentation.describe_model(stored[0], "1", "run")
+
+
+def test_a_table_of_sites_says_how_many_patients_it_leaves_out(stored):
+    briefing, _ = stored
+    evaluation = briefing.latest.evaluation
+    carried = evaluation.carried.model_copy(update={"queues": {"site": Queue(start=0)}})
+    latest = briefing.latest.model_copy(update={"evaluation": evaluation.model_copy(update={"carried": carried})})
+    one_site = dict(list(briefing.summary.levels["site"].items())[:1])
+    summary = briefing.summary.model_copy(update={"levels": {"site": one_site}})
+    assert "cover 600 of the 1,800 patients" in committee_report(replace(briefing, latest=latest, summary=summary))
+
+
+def test_page_one_gives_no_false_comfort_and_a_restored_version_keeps_its_period(tmp_path):
+    frame = patients(7, 300)
+    frame.loc[frame.index >= 1800, "outcome"] = (frame.index[1800:] < 1802).astype(int)
+    project = Project(tmp_path, frame, update={"strategy": "intercept"})
+
+    def words():
+        project.do("report", "--out", tmp_path / "report.html")
+        return " ".join(re.sub("<.*?>", "", (tmp_path / "report.html").read_text(encoding="utf-8")).split())
+
+    project.do("backfill", "--through", "2020Q4")
+    assert "no outcomes to watch yet" in words() and "No drift alarm" not in words()
+    project.do("backfill")
+    assert re.search(
+        r"in force, events were 9\d% fewer than expected in 2021Q3, and \d\d% fewer .{14}over earlier", words()
+    )
+    assert "2021Q3Earlier periods Patients300600" in words()
+    project.decide("rollback", "--to", "2")
+    assert "Version 2, from 2021Q1. Restored by The committee: as agreed" in words()
 
 
 def test_a_description_of_250_terms_fits_mlflow_and_says_what_it_leaves_out(stored):

@@ -4,6 +4,7 @@ import matplotlib
 import pytest
 
 from dynupdate.report import figures, page
+from dynupdate.report.plot import Axis, Plot
 
 LABEL = '$5 <b>&"$ 漢'
 
@@ -40,6 +41,13 @@ def test_period_ticks_keep_step_with_the_year(labels, ticks):
     with figures.canvas() as figure:
         figures.period_axis(axes := figure.subplots(), labels, 4)
         assert [label.get_text() for label in axes.get_xticklabels()] == ticks
+
+
+def test_a_band_stops_at_a_gap_and_a_lone_interval_still_shows():
+    plot = Plot("", Axis(0, 4, []), Axis(0, 1, []))
+    plot.band(range(4), [0.1, 0.2, None, 0.3], [0.5, 0.6, None, 0.7], "red")
+    shapes = [shape for shape in ElementTree.fromstring(plot.svg()).iter() if shape.get("opacity")]
+    assert [(shape.get("fill"), shape.get("stroke")) for shape in shapes] == [("red", None), (None, "red")]
 
 
 def test_numbers():
