@@ -37,7 +37,7 @@ def describe_unexpected(error: BaseException, *, private: bool = False) -> str:
     if os.environ.get("DYNUPDATE_DEBUG") and not private:
         return "".join(traceback.format_exception(error))
     if isinstance(error, OSError) and error.strerror:
-        return f"{error.strerror}: {error.filename}" if error.filename else error.strerror
+        return f"{error.strerror}{f': {error.filename}' if error.filename else ''}. Run again once that is mended."
     frames = [f"{Path(frame.filename).name}:{frame.lineno}" for frame in traceback.extract_tb(error.__traceback__)]
     return (
         f"Unexpected {type(error).__name__} at {' > '.join(frames[-6:])}. Its text is withheld, because it could quote "

@@ -1,9 +1,12 @@
 """What the commands share: the config option, tables on standard output, notes and progress on standard error."""
 
 import re
+import shutil
 import sys
+import textwrap
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import zip_longest
 from pathlib import Path
 from typing import Annotated
 
@@ -26,8 +29,8 @@ def note(text: str) -> None:
     print(printable(text), file=sys.stderr)
 
 
-def table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """Cells are shown as text, never as markup. Columns of numbers are right-aligned."""
+def table(headers: Sequence[str], rows: Iterable[Sequence[object]], under: Sequence[str] = ()) -> None:
+    """Cells are shown as text, never as markup. Columns of numbers are right-aligned. `under` goes below each row."""
     from rich import box
     from rich.console import Console
     from rich.table import Column, Table
@@ -40,11 +43,15 @@ def table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     drawn = Table(*columns, box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
     for row in cells:
         drawn.add_row(*row)
-    console = Console(markup=False, highlight=False, emoji=False, width=None if sys.stdout.isatty() else 2000)
+    console = Console(
+        markup=False, highlight=False, emoji=False, width=None if sys.stdout.isatty() and not under else 2000
+    )
     with console.capture() as captured:
         console.print(drawn)
-    for line in captured.get().splitlines():
+    for line, text in zip_longest(captured.get().splitlines(), ["", "", *under], fillvalue=""):
         print(line.rstrip() if line.strip("─-") else line[:120])
+        for piece in textwrap.wrap(text, shutil.get_terminal_size().columns - 5):
+            say(f"    {piece}")
 
 
 @contextmanager

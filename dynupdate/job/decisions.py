@@ -1,22 +1,24 @@
 """A person's decisions. Each takes effect on the day it is made, and the next run builds on it."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from datetime import date
 from typing import Any, Literal
 
 from dynupdate.config import Config
 from dynupdate.errors import InputError
 from dynupdate.job.drafts import following, record_of
+from dynupdate.job.identity import check_identity
 from dynupdate.job.lookup import entry_row, existing
-from dynupdate.job.plan import check_identity
 from dynupdate.job.publish import publish
-from dynupdate.records.history import History
+from dynupdate.job.rules import rules_of, under_rules
 from dynupdate.records.record import Alert, Record
-from dynupdate.tracking.ledger import CHAMPION, PUBLISHED_TAG
+from dynupdate.tracking.ledger import CHALLENGER, CHAMPION, PUBLISHED_TAG
 from dynupdate.tracking.writer import Writer, writing
 
 Choice = Literal["approve", "reject", "rollback"]
 _LONGEST = {"--by": 200, "--reason": 2000}
+_RULES_KEPT = " (These are the coefficients of version {}, under the present rules for columns.)"
 
 
 class StrayChampionError(InputError):
@@ -39,8 +41,6 @@ def decide(
     with existing(config) as ledger, writing(ledger, on_wait) as writer:
         history = ledger.history
         check_identity(config, history.line)
-        if history.branch is not None:
-            raise InputError("A redo was interrupted. Finish it with `dynupdate backfill`, then decide.")
         records = []
         try:
             records += follow_alias(config, writer)
@@ -50,11 +50,11 @@ def decide(
         head = history.line[-1]
         # The same words again are a rerun, not a second decision; but two finished rollbacks may well share them.
         finished = ledger.tags.get(PUBLISHED_TAG) == str(head.number)
-        repeated = (head.kind, head.by, head.reason) == (choice, by, reason)
+        repeated = (head.kind, head.by, head.reason.partition(_RULES_KEPT[:20])[0]) == (choice, by, reason)
         if repeated and choice == "rollback":
-            repeated = history.versions[head.champion] == version if version else not finished
+            repeated = ledger.aliases.get(CHAMPION, 0) == version or not finished
         if not repeated:
-            model = _rollback_target(writer, version) if choice == "rollback" else _challenger(history, version)
+            model = _rollback_target(writer, version) if choice == "rollback" else _challenger(writer, version)
             records.append(_record(config, writer, choice, model, by, reason))
         publish(config, writer, records)
         return entry_row(history.line[-1], history)
@@ -80,27 +80,32 @@ def follow_alias(config: Config, writer: Writer) -> list[Record]:
 
 
 def _record(config: Config, writer: Writer, kind: str, model: int, by: str, reason: str) -> Record:
-    ledger, line = writer.ledger, writer.ledger.history.line
-    change = {} if kind == "reject" else {"champion": model, "in_force_from": date.today()}
-    if kind != "reject" and not writer.has_version(version := ledger.history.versions[model]):
+    ledger, history = writer.ledger, writer.ledger.history
+    old, chosen = ledger.equation(history.line[-1].champion), ledger.equation(model)
+    new = replace(chosen, encoding=under_rules(chosen.encoding, rules_of(old.encoding)))
+    change: dict[str, Any] = {} if kind == "reject" else {"champion": model, "in_force_from": date.today()}
+    if kind in ("approve", "rollback") and new != chosen:  # its older column rules would score rows that ours refuse
+        change |= {"champion": len(history.entries), "registers": True, "parent": history.entries[model].parent}
+        reason += _RULES_KEPT.format(history.versions[model])
+    elif change and not writer.has_version(version := history.versions[model]):
         raise InputError(f"Version {version} was deleted from the registry, so it cannot be champion; choose another.")
-    entry = following(ledger.history, line, kind=kind, by=by, reason=reason, challenger=None, **change)
+    entry = following(history, history.line, kind=kind, by=by, reason=reason, challenger=None, **change)
     alerts = (Alert(kind="champion-moved", text=f"{reason} That is recorded as their decision."),) * (kind == "alias")
-    record = writer.log(
-        record_of(config, entry, ledger.equation(line[-1].champion), ledger.equation(model), alerts=alerts)
-    )
+    record = writer.log(record_of(config, entry, old, new, alerts=alerts), new if entry.registers else None)
     writer.promote(record)
     return record
 
 
-def _challenger(history: History, reviewed: int | None) -> int:
+def _challenger(writer: Writer, reviewed: int | None) -> int:
+    history = writer.ledger.history
     model = history.line[-1].challenger
     if model is None:
         raise InputError("No challenger is waiting: any earlier candidate was decided or superseded.")
+    reviewed = reviewed or writer.ledger.aliases.get(CHALLENGER)  # someone may have moved it in MLflow
     if reviewed not in (None, history.versions[model]):
         raise InputError(
             f"Version {reviewed} is not the challenger: it was superseded, decided, or never a candidate. "
-            f"Review version {history.versions[model]} instead."
+            f"Review version {history.versions[model]} instead, and name it with --version."
         )
     return model
 

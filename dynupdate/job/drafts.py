@@ -8,9 +8,9 @@ from typing import Any
 
 from dynupdate.config import Config
 from dynupdate.data.contract import RowFlow
-from dynupdate.documents import digest
 from dynupdate.job.corrections import tally_of
-from dynupdate.job.plan import Plan, identity_of, policy_of
+from dynupdate.job.identity import fingerprint_of, identity_of, policy_of, settings_of
+from dynupdate.job.plan import Plan
 from dynupdate.model.equation import Equation
 from dynupdate.records.entry import Entry
 from dynupdate.records.history import History, last_of
@@ -33,15 +33,12 @@ def following(history: History, line: list[Entry], **fields: Any) -> Entry:
 def record_of(
     config: Config, entry: Entry, old: Equation | None = None, new: Equation | None = None, **details: Any
 ) -> Record:
-    settings = {"reporting_delay": config.data.reporting_delay} | identity_of(config) | policy_of(config)
-    # Where the rows and the store are is left out: it changes no result, and could hold a password or a patient's id.
-    rules = config.model_dump_json(include={"name", "update", "review"}) + repr((settings, config.rules))
     intervals = new and new.intervals()
     return Record(
         entry=entry,
         rule=config.update.in_words(),
-        settings={key: str(value) for key, value in (settings | {"horizon": config.data.horizon}).items()},
-        fingerprints={"config": digest(rules)} | _software(),
+        settings=settings_of(config),
+        fingerprints={"config": fingerprint_of(config)} | _software(),
         old=_named(old),
         new=_named(new),
         intervals=dict(zip(new.encoding.names, intervals, strict=True)) if new and intervals else None,

@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 from dynupdate.config import Config
 from dynupdate.errors import InputError
+from dynupdate.job.identity import check_identity
+from dynupdate.job.rules import under_rules
 from dynupdate.model.equation import Encoding, Equation
 from dynupdate.records.entry import Entry
 from dynupdate.records.history import History, serving_from
@@ -53,13 +55,11 @@ def find_model(config: Config, version: int | None = None, on: date | None = Non
 
 def stored_encoding(config: Config) -> Encoding | None:
     """The champion's encoding under the config's column rules, as the next run would use it."""
-    from dynupdate.job.plan import check_identity, under_rules
-
     with reading(config) as ledger:
         if not ledger or not (line := ledger.history.line):
             return None
         check_identity(config, line)
-        return under_rules(ledger.equation(line[-1].champion).encoding, config)
+        return under_rules(ledger.equation(line[-1].champion).encoding, config.rules)
 
 
 def history(config: Config) -> list[dict[str, Any]]:

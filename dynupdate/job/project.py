@@ -33,6 +33,8 @@ def write_demo(folder: Path) -> Path:
     """The simulated registry and its config. Files that are there must be the demo's own: none is overwritten."""
     from dynupdate.data.simulate import config_text, simulate_registry
 
+    if folder.is_file():
+        raise InputError(f"{folder} is a file; name a folder for the demo.")
     files = {
         "registry.csv": simulate_registry("gradual", seed=0).drop(columns="true_risk").to_csv(index=False),
         "dynupdate.toml": config_text("lung-demo", "registry.csv"),

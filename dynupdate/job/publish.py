@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 from datetime import date
 
 from dynupdate.config import Config
+from dynupdate.job.identity import check_identity
 from dynupdate.job.lookup import existing
-from dynupdate.job.plan import check_identity
 from dynupdate.records.entry import Entry
 from dynupdate.records.history import History, last_of
 from dynupdate.records.record import Record

@@ -12,13 +12,14 @@ import numpy as np
 
 from dynupdate.config import Config
 from dynupdate.errors import InputError, UnavailableError, describe_unexpected
-from dynupdate.job import drafts
+from dynupdate.job import drafts, redo
 from dynupdate.job.alerts import standing_alerts
 from dynupdate.job.decisions import follow_alias
 from dynupdate.job.lookup import entry_row, reading
-from dynupdate.job.plan import Plan, Request, pull, under_rules
+from dynupdate.job.plan import Plan, Request, pull
 from dynupdate.job.publish import publish
 from dynupdate.job.reviewer import Reviewer, attachments_of
+from dynupdate.job.rules import under_rules
 from dynupdate.job.stages import Stage, directly
 from dynupdate.model.equation import Equation
 from dynupdate.records.history import History, last_of, serving_from
@@ -71,7 +72,8 @@ def run_job(config: Config, request: Request, hooks: Hooks) -> Outcome:
         ledger = ledger or connect(create=True)
         assert ledger
         try:
-            return _Run(config, request, hooks, stack.enter_context(writing(ledger, hooks.on_wait)), plan).complete()
+            with store_errors(ledger.store.location), writing(ledger, hooks.on_wait) as writer:
+                return _Run(config, request, hooks, writer, plan).complete()
         except InputError:
             raise  # `status` finds these again by itself, so the store can stay unchanged
         except Exception as error:
@@ -104,7 +106,10 @@ class _Run:
         state = None
         for done, period in enumerate(plan.periods):
             self.hooks.progress(done, len(plan.periods))
-            if self._follow_alias() or state is None:
+            redoing = self.ledger.history.branch is not None
+            if (moved := self._follow_alias()) and redoing:
+                raise InputError("Someone moved `champion` in MLflow, so the redo was given up. Ask for it again.")
+            if moved or state is None:
                 self._amend_contract()
                 state = self._restore(period)
             state = self._process(period, state, reviewer)
@@ -160,7 +165,7 @@ class _Run:
         since = line[line.index(done) :]
         # Making the challenger champion agrees with the strategy; any other move overrules it.
         overruled = any(
-            entry.kind in ("rollback", "alias") and entry.champion != before.challenger
+            entry.kind in ("rollback", "alias", "redo") and entry.in_force_from and entry.champion != before.challenger
             for before, entry in pairwise(since)
         )
         return State(
@@ -172,20 +177,15 @@ class _Run:
 
     def _begin_redo(self, start: str) -> None:
         history, through = self.ledger.history, self.config.calendar.label(self.plan.periods.stop - 1)
-        kept = history.before(start)
-        reason = (
-            f"{start} to {through} are recomputed with today's data and policy; their earlier records are superseded."
-        )
-        if undone := [entry for entry in history.line[len(kept) :] if entry.by]:
-            reason += f" So are {len(undone)} decisions that people made on them."
-        before = kept or history.line  # with nothing kept, the new baseline follows at once
-        entry = drafts.following(history, before, kind="redo", period=start, redo_through=through, reason=reason)
+        before = history.before(start) or history.line  # with nothing kept, the new baseline follows at once
+        entry = drafts.following(history, before, **redo.opening(history, start, through))
+        if not self.writer.has_version(version := history.versions[entry.champion]):
+            raise InputError(f"The redo would build on version {version}, which was deleted; choose another period.")
         self._commit(drafts.record_of(self.config, entry))
 
     def _amend_contract(self) -> None:
-        """Column rules are frozen into the model, so new rules are a new version with the same coefficients."""
         history, champion = self.ledger.history, self._champion()
-        amended = replace(champion, encoding=under_rules(champion.encoding, self.config))
+        amended = replace(champion, encoding=under_rules(champion.encoding, self.config.rules))
         if amended == champion:
             return
         pairs = zip(champion.encoding.columns, amended.encoding.columns, strict=True)

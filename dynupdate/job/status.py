@@ -21,7 +21,7 @@ def status(config: Config, as_of: date) -> dict[str, Any]:
         champion = history.versions[line[-1].champion] if line else None
         if ledger and line:
             record = ledger.record(done or line[0])
-            alerts += [alert for alert in record.alerts if alert.kind == "update-held"]
+            alerts += [alert for alert in record.alerts if alert.kind == "update-held" and not line[-1].by]
             alerts += [Alert(kind=DRIFT_ALARM, text=text) for text in record.last_years_alarms(config.calendar)]
             alias = ledger.aliases.get("champion")
             if ledger.unfinished() or history.branch is not None:
@@ -36,6 +36,8 @@ def status(config: Config, as_of: date) -> dict[str, Any]:
             alerts.append(Alert(kind="run-failed", text=failure))
         plan: Plan | None = None
         try:
+            if ledger:
+                ledger.check_writable()
             plan = pull(config, Request(as_of), ledger)
             problems = plan.problems
         except (InputError, UnavailableError) as error:

@@ -23,7 +23,7 @@ class Entry(Document):
     period: str  # the period decided; for other kinds, the last one before; for a redo, the first to recompute
     action: str
     reason: str
-    by: str | None = None
+    by: str | None = None  # for a person's decision
 
     champion: int  # afterwards
     challenger: int | None = None

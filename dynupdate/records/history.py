@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from datetime import date
 
-from dynupdate.records.entry import BY_A_PERSON, Entry
+from dynupdate.records.entry import Entry
 from dynupdate.updating.state import position_on
 
 
@@ -28,7 +28,8 @@ class History:
             abandoned = self.branch or []
             self.branch, self._redo_through = [*self.before(entry.period), entry], entry.redo_through
             self.displaced = _without(abandoned, self.line)
-        elif self.branch is None or entry.kind in BY_A_PERSON:
+        elif self.branch is None or entry.by:  # a person's decision ends an unfinished redo, which would undo it
+            self.displaced, self.branch = _without(self.branch or [], self.line), None
             self.line.append(entry)
         else:
             self.branch.append(entry)

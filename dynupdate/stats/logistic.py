@@ -96,7 +96,7 @@ def fit(
             continue
         best, gradient, information = posterior, gradient - pull, information + prior.precision
         try:
-            step = np.linalg.solve(information, gradient)
+            step = np.asarray(np.linalg.solve(information, gradient))
         except np.linalg.LinAlgError:
             break
         movement = float(np.abs(np.dot(x, step)).max(initial=0))  # of any patient's log odds
@@ -137,7 +137,7 @@ def fit_like_glm(x: Floats, y: Floats, offset: Floats | None = None) -> Floats:
         if abs(value - previous) < 1e-8 * (abs(value) + 0.05):
             break
         try:
-            step = np.linalg.solve(information, gradient)
+            step = np.asarray(np.linalg.solve(information, gradient))
         except np.linalg.LinAlgError:
             break
         if not (np.abs(step) < 1e18 / np.sqrt(np.diag(products))).all():  # R's floor on the weights stops such a step

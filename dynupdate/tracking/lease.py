@@ -57,7 +57,10 @@ class Lease:
     def _wait_for_turn(self) -> None:
         heard, heard_at = None, 0.0
         while True:
-            data = self._client.get_run(self._run_id).data
+            run = self._client.get_run(self._run_id)
+            if run.info.lifecycle_stage != "active":  # a deleted run refuses every claim
+                self._client.restore_run(self._run_id)
+            data = run.data
             self._turn = len(data.params)
             holder, beat = data.params.get(str(self._turn - 1)), data.tags.get("heartbeat")
             if heard != (holder, beat):

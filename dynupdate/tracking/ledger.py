@@ -27,13 +27,22 @@ class Ledger:
         self.tags: dict[str, str] = {}  # the registered model's
         self.aliases: dict[str, int] = {}
         self.equations: dict[int, Equation] = {}  # those read or written so far
+        self._deleted = False
         self.reload()
 
     def reload(self) -> None:
         self.reload_aliases()
+        if not self.tags and self._has_entries():
+            self.reload_aliases()  # another first run may have begun meanwhile
+            if not self.tags:
+                raise InputError(
+                    f'"{self.name}" has a history in MLflow, but its registered model was renamed or deleted. Rename '
+                    "it back or restore a backup; to start afresh, choose another `name`."
+                )
         if not self.tags:
             return
-        params = self.store.client.get_run(self.tags[LEDGER_TAG]).data.params
+        run = self.store.client.get_run(self.tags[LEDGER_TAG])
+        params, self._deleted = run.data.params, run.info.lifecycle_stage != "active"
         entries = [Entry.from_text(params[key]) for key in sorted(params) if key.startswith("entry.")]
         if [entry.number for entry in entries] != list(range(len(entries))):
             raise InputError(f'The ledger of "{self.name}" has a gap; restore the store from a backup.')
@@ -45,9 +54,24 @@ class Ledger:
             model = self.store.client.get_registered_model(self.name)
             if LEDGER_TAG not in model.tags:
                 raise InputError(
-                    f'MLflow has a model "{self.name}" that dynupdate does not manage; choose another `name`.'
+                    f'MLflow has a model "{self.name}" that dynupdate does not manage, or that has lost its tag '
+                    f"{LEDGER_TAG}. Choose another `name`, or set that tag to the id of the run of the same name."
                 )
             self.tags, self.aliases = model.tags, {alias: int(version) for alias, version in model.aliases.items()}
+
+    @property
+    def experiment_name(self) -> str:
+        return f"{self.name} (ledger)"
+
+    def check_writable(self) -> None:
+        for name in (self.name, self.experiment_name):
+            self.store.find_experiment(name)
+        if self._deleted:
+            raise self.store.deleted("run that holds the ledger", f"runs restore --run-id {self.tags[LEDGER_TAG]}")
+
+    def _has_entries(self) -> bool:
+        experiment = self.store.find_experiment(self.experiment_name)
+        return bool(experiment and self.store.client.search_runs([experiment], "params.`entry.000000` LIKE '%'"))
 
     def completed(self) -> History:
         """The history without a last entry whose version does not exist yet."""

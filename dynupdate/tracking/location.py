@@ -40,12 +40,13 @@ def locate(config: Config) -> Location:
     uri = config.store.uri or os.environ.get("MLFLOW_TRACKING_URI")
     if not uri:
         return Location((config.folder / "mlruns" / "mlflow.db").resolve())
-    if re.match(r"https?://[^/]", uri):
+    # A password with a slash or a space in it would be taken for part of the address, and shown.
+    if re.fullmatch(r"https?://[^/\s?#]+(/[^@\s]*)?", uri):
         return Location(server=uri.rstrip("/"))
     if (path := uri.removeprefix("sqlite:///")) not in (uri, "", ":memory:"):
-        return Location(((config.folder if config.store.uri else Path()) / path).resolve())
+        return Location(((config.folder if config.store.uri else Path()) / Path(path).expanduser()).resolve())
     origin = "`uri` in [store]" if config.store.uri else "MLFLOW_TRACKING_URI"
     raise InputError(
         f"{origin} must be an MLflow server (http://HOST:PORT) or a SQLite file (sqlite:///PATH). Put an MLflow "
-        "server in front of any other database, or remove the setting to use mlruns/ beside the config."
+        "server in front of any other database, and a server's password in MLFLOW_TRACKING_PASSWORD."
     )

@@ -34,7 +34,7 @@ class Store:
 
     def experiment(self, name: str, description: str = "") -> str:
         """Its id, creating it if need be."""
-        if (found := self.client.get_experiment_by_name(name)) is None:
+        if (found := self.find_experiment(name)) is None:
             tags = {"mlflow.note.content": description, "mlflow.experimentKind": "custom_model_development"}
             place = None
             if self.location.database:
@@ -43,12 +43,16 @@ class Store:
             with tolerating(EXISTS):
                 return str(self.client.create_experiment(name, place, tags))
             return self.experiment(name)
-        if found.lifecycle_stage != "active":
-            raise InputError(
-                f'The MLflow experiment "{name}" was deleted. Bring it back with `mlflow experiments restore '
-                f"--experiment-id {found.experiment_id}`, or choose another `name`."
-            )
-        return str(found.experiment_id)
+        return found
+
+    def find_experiment(self, name: str) -> str | None:
+        if (found := self.client.get_experiment_by_name(name)) and found.lifecycle_stage != "active":
+            raise self.deleted(f'experiment "{name}"', f"experiments restore --experiment-id {found.experiment_id}")
+        return str(found.experiment_id) if found else None
+
+    def deleted(self, what: str, command: str) -> InputError:
+        uri = without_passwords(self.location.uri)
+        return InputError(f"The MLflow {what} was deleted. Set MLFLOW_TRACKING_URI={uri} and run `mlflow {command}`.")
 
     def upload(self, run: Run, files: Mapping[str, str | bytes]) -> None:
         with tempfile.TemporaryDirectory() as folder:

@@ -91,16 +91,19 @@ class Writer:
     def recover(self) -> None:
         entries = self.ledger.history.entries
         if self.ledger.unfinished():
+            for run_id in filter(None, (entries[-1].run_id, entries[-1].overview_run_id)):
+                if self.client.get_run(run_id).info.lifecycle_stage != "active":  # someone tidied the crash away
+                    self.client.restore_run(run_id)
             self.promote(self.ledger.record(entries[-1]))
         recorded = {run_id for entry in entries for run_id in (entry.run_id, entry.overview_run_id)}
-        experiments = [self.experiment_id, self.store.experiment(_ledger_experiment(self.name))]
+        experiments = [self.experiment_id, self.store.experiment(self.ledger.experiment_name)]
         for run in list(every(self.client.search_runs, experiments, "attributes.status = 'RUNNING'")):
             if run.info.experiment_id != self.experiment_id:
                 with tolerating(REFUSED):  # a first run that lost the race to set up may be deleting it
                     self.client.set_terminated(run.info.run_id, "KILLED")
             elif ENTRY_TAG in run.data.tags and run.info.run_id not in recorded:
-                self._discard(run.info.run_id)
-        # A kill inside `_discard` leaves its run ended but still listed.
+                self.client.set_terminated(run.info.run_id, "KILLED")
+        # In two passes, so that a kill between ending a run and deleting it is mended too.
         for run in list(every(self.client.search_runs, [self.experiment_id], "attributes.status = 'KILLED'")):
             if ENTRY_TAG in run.data.tags and run.info.run_id not in recorded:
                 self.client.delete_run(run.info.run_id)
@@ -130,10 +133,6 @@ class Writer:
 
     def _new_run(self, name: str, entry: Entry) -> Run:
         return self.client.create_run(self.experiment_id, tags={ENTRY_TAG: str(entry.number)}, run_name=name)
-
-    def _discard(self, run_id: str) -> None:
-        self.client.set_terminated(run_id, "KILLED")
-        self.client.delete_run(run_id)
 
     def _append(self, entry: Entry) -> Entry:
         while len(entry.to_text()) > _LONGEST_ENTRY and len(entry.reason) > 3:  # the record keeps the whole reason
@@ -173,7 +172,8 @@ class Writer:
         # If a person has moved the champion meanwhile it stays, and the next look records their decision.
         untouched = self.ledger.aliases.get(CHAMPION) in (None, before and history.version_of(before.champion))
         if (untouched and (before is None or before.champion != after.champion)) or entry.kind == "rollback":
-            self.set_alias(CHAMPION, history.versions[after.champion])
+            with tolerating(MISSING):  # someone deleted the version, which the next look reports
+                self.set_alias(CHAMPION, history.versions[after.champion])
         challenger = history.version_of(after.challenger)
         if challenger is None or self.has_version(challenger):
             self.set_alias(CHALLENGER, challenger)
@@ -197,6 +197,7 @@ class Writer:
 @contextmanager
 def writing(ledger: Ledger, on_wait: Callable[[], None] = lambda: None) -> Iterator[Writer]:
     """Waits for the model's lock, then finishes whatever an earlier run left undone. A dead run holds no lock."""
+    ledger.check_writable()
     with ExitStack() as stack:
         if database := ledger.store.location.database:
             lock = FileLock(f"{database}.{digest(ledger.name)}.lock")
@@ -217,10 +218,6 @@ def writing(ledger: Ledger, on_wait: Callable[[], None] = lambda: None) -> Itera
         yield writer
 
 
-def _ledger_experiment(name: str) -> str:
-    return f"{name} (ledger)"
-
-
 def _set_up(ledger: Ledger) -> None:
     """A model's name can be registered once only, so of several first runs exactly one gets to name the ledger."""
     ledger.reload_aliases()
@@ -228,7 +225,7 @@ def _set_up(ledger: Ledger) -> None:
         return
     client = ledger.store.client
     purpose = "dynupdate's own record of decisions. Deleting these runs stops the job."
-    experiment = ledger.store.experiment(_ledger_experiment(ledger.name), purpose)
+    experiment = ledger.store.experiment(ledger.experiment_name, purpose)
     runs = {tag: client.create_run(experiment, run_name=tag).info.run_id for tag in (LEDGER_TAG, LEASE_TAG)}
     for run_id in runs.values():
         client.set_terminated(run_id)

@@ -102,3 +102,21 @@ def test_a_champion_that_cannot_be_built_on_stops_the_job_until_a_rollback(tmp_p
     project.do("run")
     assert project.aliases() == {"champion": project.history()[-1]["version"]}
     assert project.equation().coefficients != project.equation(2).coefficients
+
+
+def test_a_moved_challenger_alias_must_not_pass_for_the_candidate(tmp_path):
+    project = Project(tmp_path, update={"strategy": "intercept", "max_shift": 0.001})
+    project.do("backfill", "--through", "2021Q2")
+    project.client.set_registered_model_alias("risk", "challenger", "2")
+    assert "--version" in project.attempt("approve", *WHO).err
+    project.decide("approve", "--version", 3)
+    assert "update-held" not in project.alerts()
+
+
+def test_the_same_rollback_again_restores_a_removed_alias(tmp_path):
+    project = Project(tmp_path)
+    project.do("backfill", "--through", "2021Q1")
+    for _ in range(2):
+        project.decide("rollback", "--to", 1)
+        assert project.aliases() == {"champion": 1}
+        project.client.delete_registered_model_alias("risk", "champion")

@@ -3,6 +3,7 @@ from unittest import mock
 import pytest
 from mlflow import MlflowClient
 
+from dynupdate.updating.step import step
 from tests.project import Project, patients
 
 
@@ -53,7 +54,7 @@ def test_a_redo_takes_todays_policy_and_can_start_at_the_baseline(tmp_path):
     project.save(project.frame[20:])
     assert "the baseline to 2020Q4 (-20 patients" in project.do("run").err
     project.configure(update={"strategy": "refit"})
-    assert "decisions that people made" in project.do("backfill", "--redo-from", "2020Q1").out
+    assert "Decisions that people made" in project.do("backfill", "--redo-from", "2020Q1").out
     fresh = Project(tmp_path / "b", project.frame, update={"strategy": "refit"})
     fresh.do("run")
     assert figures(project) == figures(fresh)
@@ -85,3 +86,53 @@ def test_without_the_check_old_rows_are_not_compared(tmp_path):
     assert "changed" not in project.do("run").err
     project.configure(data={"check_history": True})
     assert "2021Q2 (-10 patients" in project.do("run").err
+
+
+def interrupted(project):
+    """A redo of 2021Q2 to 2021Q4 that got through its first period."""
+    project.do("run")
+    project.save(corrected(project.frame))
+
+    def fail_later(state, cohorts, period, policy):
+        assert cohorts.calendar.label(period) == "2021Q2"
+        return step(state, cohorts, period, policy)
+
+    with mock.patch("dynupdate.job.run.step", fail_later):
+        assert project.attempt("backfill", "--redo-from", "2021Q2").code == 1
+    assert project.aliases() == {"champion": 5} and "run-unfinished" in project.alerts()
+    assert [row["version"] for row in project.history()] == [2, 3, 4, 5]
+    return project
+
+
+def test_a_plain_run_completes_an_interrupted_redo(tmp_path):
+    project = interrupted(Project(tmp_path))
+    project.do("run")
+    assert [row["version"] for row in project.history()] == [2, 6, 7, 8] and project.aliases() == {"champion": 8}
+
+
+def test_a_rollback_ends_an_interrupted_redo_for_good(tmp_path):
+    project = interrupted(Project(tmp_path))
+    project.decide("rollback")
+    project.do("run")
+    assert project.aliases() == {"champion": 4} and project.versions()[5].tags["superseded"] == "true"
+
+
+def test_decisions_on_models_that_a_redo_keeps_still_hold(tmp_path):
+    reviewed = Project(tmp_path / "a", update={"strategy": "intercept", "promotion": "review", "interval": 2})
+    automatic = Project(tmp_path / "b", update={"strategy": "intercept"})
+    for project, decision in ((reviewed, ["reject"]), (automatic, ["rollback", "--to", 1])):
+        project.do("backfill", "--through", "2021Q3")
+        project.decide(*decision)
+        for delay in ("0 days", "1 day"):  # a changed setting makes the second a new redo
+            project.configure(data={"reporting_delay": delay})
+            assert "redo" in project.do("backfill", "--redo-from", "2021Q3", "--through", "2021Q3").out
+    assert reviewed.aliases() == {"champion": 1}
+    assert [each.tags["parent"] for each in automatic.versions()[4:]] == ["1", "1"]
+
+
+def test_a_redo_on_a_deleted_version_is_refused(tmp_path):
+    project = Project(tmp_path)
+    project.do("backfill", "--through", "2021Q1")
+    project.client.delete_model_version("risk", "1")
+    assert "version 1, which was deleted" in project.attempt("backfill", "--redo-from", "2021Q1").err
+    project.do("run")

@@ -199,3 +199,16 @@ def test_public_cohorts_match_r_until_a_guard_acts(tmp_path, shared, cohort, del
     sound = int(guarded.idxmax()) if guarded.any() else len(rows)
     assert list(rows.action[:sound]) == list(reference.action[:sound])
     assert list(rows.brier[: sound + 1 + delay]) == pytest.approx(list(reference.brier[: sound + 1 + delay]), abs=1e-6)
+
+
+def test_an_export_of_the_latest_patients_serves_only_if_it_has_all_that_the_update_needs(tmp_path):
+    project = Project(tmp_path)
+    project.do("backfill", "--through", "2021Q1")
+    whole = project.frame
+    project.save(whole[whole.date >= "2021-10-01"])
+    assert "needs the rows from 2021Q2" in project.attempt("run").err
+    project.save(whole[whole.date >= "2021-04-01"])
+    project.do("backfill", "--through", "2021Q2")
+    project.configure(update={"strategy": "refit"})
+    assert "needs the rows from 2020Q4" in project.attempt("run").err
+    assert [row["patients"] for row in project.history()] == [150, 150]

@@ -92,17 +92,6 @@ def test_a_kill_at_every_write_of_the_first_run(tmp_path, store):
     assert code == 0 and write >= 15
 
 
-def test_a_plain_run_completes_an_interrupted_redo(tmp_path):
-    project, calm = monthly(tmp_path / "a"), monthly(tmp_path / "b")
-    calm.do(*redo(calm, 0))
-    assert finish(victim.start(project, *redo(project, 0), fault_at=22)) == -signal.SIGKILL
-    assert project.aliases() == {"champion": 3} and [row["version"] for row in project.history()] == [2, 3]
-    assert "run-unfinished" in project.alerts()
-    assert "redo was interrupted" in project.attempt("rollback", *WHO, "x").err
-    project.do(*next_period(project, 1))
-    assert project.snapshot() == calm.snapshot()
-
-
 def test_fifty_kills_at_random_times(tmp_path, store):
     rng, kills = random.Random(0), 0
     calm = monthly(tmp_path / "calm")

@@ -73,6 +73,9 @@ def test_the_store_comes_from_the_config_then_the_environment(tmp_path, monkeypa
     project.configure(store={"uri": "postgresql://me:hunter2@127.0.0.1/mlflow"})
     refused = project.attempt("run")
     assert refused.code == 2 and "MLflow server" in refused.err and "hunter2" not in refused.err
+    project.configure(store={"uri": "http://me:hunter2/x@127.0.0.1:9"})
+    refused = project.attempt("run")
+    assert refused.code == 2 and "hunter2" not in refused.err
 
 
 def test_an_unreachable_server_is_named_without_its_password(tmp_path, no_waiting):
@@ -144,3 +147,27 @@ def test_a_newer_ledger_is_refused(tmp_path):
         project.do("backfill", "--through", "2020Q4")
     result = project.attempt("history")
     assert result.code == 2 and "format 2" in result.err
+
+
+def test_what_people_tidy_away_stops_the_job_with_its_remedy_and_never_restarts_history(tmp_path):
+    project = Project(tmp_path)
+    project.do("backfill", "--through", "2021Q1")
+    client = project.client
+    ledger = client.get_registered_model("risk").tags["dynupdate.ledger"]
+    experiment = client.get_experiment_by_name("risk").experiment_id
+
+    client.rename_registered_model("risk", "renamed")
+    assert "renamed or deleted" in project.attempt("run").err
+    client.rename_registered_model("renamed", "risk")
+    client.delete_run(ledger)
+    assert f"runs restore --run-id {ledger}" in project.attempt("run").err
+    client.restore_run(ledger)
+    client.delete_experiment(experiment)
+    assert "experiments restore" in project.alerts()["run-failed"]
+    client.restore_experiment(experiment)
+
+    with mock.patch.object(MlflowClient, "create_model_version", side_effect=ValueError):
+        assert project.attempt("run").code == 1
+    client.delete_run(next(run.info.run_id for run in project.runs() if run.info.status == "RUNNING"))
+    project.do("run")
+    assert [row["version"] for row in project.history()] == [2, 3, 4, 5]

@@ -1,0 +1,56 @@
+"""Where a redo starts, whether it may, and what it keeps."""
+
+from typing import TYPE_CHECKING, Any
+
+from dynupdate.config import Config
+from dynupdate.data.extract import Extract
+from dynupdate.errors import InputError
+from dynupdate.job.corrections import changed_entries
+from dynupdate.job.identity import fingerprint_of, policy_of
+from dynupdate.records.history import History, last_of
+
+if TYPE_CHECKING:
+    from dynupdate.tracking.ledger import Ledger
+
+
+def first_period(config: Config, history: History, asked: str, limit: int | None) -> str:
+    calendar = config.calendar
+    start = max(calendar.parse(asked), config.baseline_until)
+    done = last_of(history.line, "baseline", "period")
+    if done is None or start > calendar.parse(done.period):
+        recorded = f"the last recorded period is {done.period}" if done else "nothing is recorded yet"
+        raise InputError(f"Cannot redo from {asked}: {recorded}. Run `backfill` without --redo-from.")
+    if limit is not None and limit < start:
+        raise InputError(f"--through {calendar.label(limit)} is before --redo-from {asked}; swap or change them.")
+    return calendar.label(start)
+
+
+def repeats_the_last(config: Config, ledger: "Ledger", start: str, extract: Extract, since: int | None) -> bool:
+    """As it does when that redo was killed and is run again."""
+    tip = ledger.history.tip
+    redo = last_of(tip, "redo")
+    if redo is None or redo.period != start or ledger.record(redo).fingerprints["config"] != fingerprint_of(config):
+        return False
+    later = [entry for entry in tip if entry.number > redo.number]
+    as_now = all(not entry.by and entry.policy in (None, policy_of(config)) for entry in later)
+    return as_now and not changed_entries(later, extract, config, since)
+
+
+def opening(history: History, start: str, through: str) -> dict[str, Any]:
+    """The fields of the entry that begins it. A person's later decision about a model that is kept still holds."""
+    kept = history.before(start)
+    span = start if start == through else f"{start} to {through}"
+    reason = f"Recomputes {span} with today's data and policy, and supersedes the earlier records."
+    fields: dict[str, Any] = {"kind": "redo", "period": start, "redo_through": through}
+    models, later = {entry.number for entry in kept}, history.line[len(kept) :]
+    # An earlier redo passes on the decisions that it kept.
+    for before, entry in zip([*kept[-1:], *later], later, strict=False) if kept else ():
+        if (entry.by or entry.kind == "redo") and before.challenger == kept[-1].challenger != entry.challenger:
+            fields["challenger"] = None
+        if (entry.by or entry.kind == "redo") and entry.in_force_from and entry.champion in models:
+            fields |= {"champion": entry.champion, "in_force_from": entry.in_force_from}
+    if fields.get("champion") == (kept[-1].champion if kept else None):
+        fields = {key: value for key, value in fields.items() if key not in ("champion", "in_force_from")}
+    if any(entry.by for entry in later):
+        reason += " Decisions that people made on the superseded models lapse; those on earlier models still hold."
+    return fields | {"reason": reason}
