@@ -32,6 +32,7 @@ def start(project, *arguments, fault_at=None, fault=signal.SIGKILL, own_host=Fal
 def _run(command, fault_at, fault, private_folder):
     if private_folder:
         tempfile.tempdir = tempfile.mkdtemp(dir=private_folder)
+    sys.modules["dynupdate.job.stages"].RETRY_DELAYS = (0.1,)
     writes, dirty = [], set()
 
     def before_write():
@@ -43,7 +44,6 @@ def _run(command, fault_at, fault, private_folder):
 
             signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
             resource.setrlimit(resource.RLIMIT_FSIZE, (0, 0))
-            sys.modules["dynupdate.job.stages"].RETRY_DELAYS = (0,)
         else:
             os.kill(os.getpid(), fault)
 

@@ -93,8 +93,8 @@ def period_record(
         reason=decision.reason + _policy_change(history, config),
         patients=len(y),
         events=int(y.sum()),
-        brier=brier(y, scores.in_force) if len(y) else None,
-        baseline_brier=brier(y, scores.baseline) if len(y) else None,
+        brier=brier(y, scores.in_force) if len(y) > 1 else None,  # a lone patient's would give their risk away
+        baseline_brier=brier(y, scores.baseline) if len(y) > 1 else None,
         tally=tally_of(period, plan.extract, config),
         policy=policy_of(config),
         **outcome,

@@ -14,7 +14,7 @@ from dynupdate.study.history import Course, History
 from dynupdate.updating.policy import Policy
 from dynupdate.updating.strategy import HELD, KEEP
 
-_ALWAYS_SHOWN = ("brier", "observed_over_expected")
+_TOTALS = ("brier", "observed_over_expected")
 GROUP_COLUMNS = ("patients", "events", "mean_risk", "event_rate")
 
 
@@ -39,7 +39,8 @@ def by_period(history: History, course: Course) -> list[dict[str, float | str]]:
     rows: list[dict[str, float | str]] = []
     for cohort, p in zip(history.scored, history.risks(course), strict=True):
         reason = missing_because(cohort.y) or ""
-        found = {key: nan if reason and key not in _ALWAYS_SHOWN else x for key, x in accuracy(cohort.y, p).items()}
+        shown = _TOTALS if len(cohort) > 1 else ()
+        found = {key: nan if reason and key not in shown else x for key, x in accuracy(cohort.y, p).items()}
         rows.append({**found, "undefined_because": reason})
     return rows
 

@@ -115,12 +115,14 @@ class Study:
     def _periods(self) -> pd.DataFrame:
         arms, courses = len(self.results), [result.course for result in self.results.values()]
         rows = pd.DataFrame(list(self.results)).loc[np.arange(arms).repeat(len(self.labels))]
+        # A lone patient's Brier score would give their risk away.
+        briers = np.where([len(cohort) > 1 for cohort in self.history.scored], self._briers, np.nan)
         return rows.reset_index(drop=True).assign(
             period=self.labels * arms,
             patients=[len(cohort) for cohort in self.history.scored] * arms,
             events=[int(cohort.y.sum()) for cohort in self.history.scored] * arms,
-            brier=self._briers.ravel(),
-            brier_difference=(self._briers - self.results[NEVER].briers).ravel(),
+            brier=briers.ravel(),
+            brier_difference=(briers - self.results[NEVER].briers).ravel(),
             action=[action for course in courses for action in course.actions],
             guarded=[guarded for course in courses for guarded in course.guarded],
             reason=[reason for course in courses for reason in course.reasons],

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import dynupdate
 from dynupdate import load_config
 from dynupdate.job.lookup import find_model
 from tests.project import Project, patients
@@ -212,3 +213,11 @@ def test_an_export_of_the_latest_patients_serves_only_if_it_has_all_that_the_upd
     project.configure(update={"strategy": "refit"})
     assert "needs the rows from 2020Q4" in project.attempt("run").err
     assert [row["patients"] for row in project.history()] == [150, 150]
+
+
+def test_a_lone_patients_risk_is_in_neither_the_history_nor_the_study(tmp_path):
+    project = Project(tmp_path, patients()[:751])
+    project.do("run")
+    study = dynupdate.compare(load_config(project.path), strategies=["adaptive"], intervals=[1])
+    assert [(row["patients"], row["brier"] is None) for row in project.history()] == [(150, False), (1, True)]
+    assert list(study.periods.brier.isna()) == [False, True]
