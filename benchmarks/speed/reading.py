@@ -1,5 +1,6 @@
 """Start-up, and one million rows by 20 columns of CSV."""
 
+import re
 import sys
 
 from benchmarks.speed import shapes
@@ -7,6 +8,7 @@ from benchmarks.speed.timing import DYNUPDATE, header, row, timed
 
 # The imports are done before the clock starts.
 _WARM = """
+import os; os.environ["OPENBLAS_NUM_THREADS"] = "1"  # as the command sets it
 import time, pandas, dynupdate.dry_run, dynupdate.job.lookup, rich.table
 from dynupdate.cli import app
 start = time.perf_counter()
@@ -24,7 +26,12 @@ def run(folder, options) -> None:
     header("Work", "Cost", "Target")
     row("`--help`", timed(*DYNUPDATE, "--help", repeats=options.repeats), "0.3 s")
     row("`pandas.read_csv`, start-up aside", pandas := warm("pandas.read_csv('rows.csv')"), "")
-    check = warm("app(['check'], standalone_mode=False)")
-    row("`check`, start-up aside", f"{check}: {check.seconds / pandas.seconds:.1f}x pandas", "2x pandas, 1.5 GB")
+    config = (folder / "dynupdate.toml").read_text()
+    for count, formula in ((6, "x0 + x1 + x2 + x3 + x13 + x14"), (17, " + ".join(f"x{i}" for i in range(17)))):
+        (folder / "dynupdate.toml").write_text(re.sub("formula = .*", f'formula = "{formula}"', config))
+        check = warm("app(['check'], standalone_mode=False)")
+        ratio = check.seconds / pandas.seconds
+        target = "2x pandas" + ("" if ratio <= 2 else ": **missed**")
+        row(f"`check` with {count} predictors, start-up aside", f"{check}: {ratio:.1f}x pandas", target)
     timed(*DYNUPDATE, "backfill", "--through", "2010Q1", cwd=folder)
     row("`predict`", timed(*DYNUPDATE, "predict", "rows.csv", cwd=folder, repeats=options.repeats), "6 s")
