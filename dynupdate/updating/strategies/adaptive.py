@@ -3,7 +3,7 @@
 from dynupdate.updating import adaptive
 from dynupdate.updating.cohorts import Cohorts
 from dynupdate.updating.state import Memory, State
-from dynupdate.updating.strategy import Occasion, Proposal
+from dynupdate.updating.strategy import Occasion, Proposal, Strategy
 
 
 def learn(state: State, cohorts: Cohorts, period: int) -> Memory:
@@ -23,3 +23,6 @@ def propose(occasion: Occasion) -> Proposal:
     forecast = adaptive.forecast(occasion.memory, occasion.lead, occasion.interval)
     reason = adaptive.describe(occasion.memory, occasion.current, forecast.coefficients, occasion.window.terms)
     return Proposal("adaptive", forecast.coefficients, reason, forecast.standard_errors)
+
+
+STRATEGY = Strategy(propose, windowed=False, learn=learn)

@@ -6,7 +6,7 @@ Its alpha holds per look, so over years it will change a model that has not drif
 from dataclasses import replace
 
 from dynupdate.updating.strategies import intercept, intercept_slope, never, refit
-from dynupdate.updating.strategy import LikelihoodRatio, Occasion, Proposal
+from dynupdate.updating.strategy import LikelihoodRatio, Occasion, Proposal, Strategy
 
 _SIMPLEST_FIRST = (
     ("current model", never.propose),
@@ -41,3 +41,6 @@ def propose(occasion: Occasion) -> Proposal:
         inestimable=tuple(dict.fromkeys(full.inestimable + chosen.inestimable)),
         tests=tuple(tests),
     )
+
+
+STRATEGY = Strategy(propose)

@@ -2,7 +2,7 @@
 
 from math import exp
 
-from dynupdate.updating.strategy import Occasion, Proposal
+from dynupdate.updating.strategy import Occasion, Proposal, Strategy
 
 
 def propose(occasion: Occasion) -> Proposal:
@@ -14,3 +14,6 @@ def propose(occasion: Occasion) -> Proposal:
         f"The level moves by {shift:+.3f} log odds: every patient's odds are multiplied by {exp(min(shift, 99)):.2f}."
     )
     return Proposal("intercept", coefficients, reason, converged=fitted.converged)
+
+
+STRATEGY = Strategy(propose)

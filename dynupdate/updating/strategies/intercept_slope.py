@@ -1,6 +1,6 @@
 """Recalibrate level and spread: logit P(y) = a + b x the current log odds (Cox 1958). Noisy with few events."""
 
-from dynupdate.updating.strategy import Occasion, Proposal
+from dynupdate.updating.strategy import Occasion, Proposal, Strategy
 
 
 def propose(occasion: Occasion) -> Proposal:
@@ -10,3 +10,6 @@ def propose(occasion: Occasion) -> Proposal:
     coefficients[0] += intercept
     reason = f"Level and spread move: new log odds = {intercept:+.3f} {slope:+.3f} x old log odds."
     return Proposal("intercept-slope", coefficients, reason, converged=fitted.converged, inestimable=fitted.inestimable)
+
+
+STRATEGY = Strategy(propose)

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from dynupdate.updating.strategies import intercept, intercept_slope
-from dynupdate.updating.strategy import Occasion, Proposal
+from dynupdate.updating.strategy import Occasion, Proposal, Strategy
 
 
 def propose(occasion: Occasion) -> Proposal:
@@ -22,3 +22,6 @@ def propose(occasion: Occasion) -> Proposal:
         converged=recalibrated.converged and full.converged and levelled.converged,
         inestimable=recalibrated.inestimable + full.inestimable,
     )
+
+
+STRATEGY = Strategy(propose, needs_predictors=True)
