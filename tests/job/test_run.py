@@ -184,7 +184,10 @@ def test_status_names_late_data_and_periods_that_no_run_has_taken(tmp_path):
 )
 @pytest.mark.parametrize(
     ("cohort", "delay"),
-    [("aids2", 4), ("ist", 2), ("cardiacsurgery", 1), pytest.param("colon", 4, marks=pytest.mark.slow)],
+    [
+        ("aids2", 4),
+        *(pytest.param(*c, marks=pytest.mark.slow) for c in [("ist", 2), ("cardiacsurgery", 1), ("colon", 4)]),
+    ],
 )
 def test_public_cohorts_match_r_until_a_guard_acts(tmp_path, shared, cohort, delay, strategy):
     project = Project(tmp_path, name=cohort)
