@@ -165,3 +165,11 @@ def test_a_server_that_goes_away_midway(tmp_path, postgres):
     with servers.mlflow_server(database, tmp_path, port):
         project.do(*next_period(project, 20))
         assert project.snapshot() == calm.snapshot()
+
+
+def test_two_models_share_a_new_store_side_by_side(tmp_path):
+    store = {"uri": f"sqlite:///{tmp_path}/common/mlflow.db"}
+    *projects, calm = monthly(tmp_path / "a", store), monthly(tmp_path / "b", store), monthly(tmp_path / "calm")
+    assert [finish(each) for each in [victim.start(each, *next_period(each, 9)) for each in projects]] == [0, 0]
+    calm.do(*next_period(calm, 9))
+    assert [each.snapshot() for each in projects] == [calm.snapshot()] * 2
