@@ -10,7 +10,6 @@ from dynupdate.documents import Document
 
 # `alias`: someone moved the champion in MLflow. `contract`: the config's column rules changed.
 Kind = Literal["baseline", "period", "contract", "redo", "approve", "reject", "rollback", "alias"]
-BY_A_PERSON = ("approve", "reject", "rollback", "alias")
 RECORD, MEMORY, EQUATION = "record.json", "memory.json", "model/equation.json"  # among a run's artifacts
 
 

@@ -5,7 +5,7 @@ from datetime import date
 from typing import NamedTuple
 
 from dynupdate.periods import Calendar
-from dynupdate.records.entry import BY_A_PERSON, Entry
+from dynupdate.records.entry import Entry
 from dynupdate.records.history import History, last_of
 from dynupdate.records.record import Record
 from dynupdate.records.summary import Summary
@@ -65,7 +65,7 @@ class Briefing:
             detail = f"Version {champion} stays champion until a person approves or rejects the new one."
             headline = f"Decision requested: should version {self.challenger} replace version {champion}?"
             return Decision(headline, detail, self.change.entry)
-        if head.kind in BY_A_PERSON:
+        if head.by:
             what = " the proposed update" * (head.kind in ("approve", "reject"))
             detail = f"{head.by} {_DONE[head.kind]}{what} on {day(head.at)}."
             verb = "stays" if head.kind == "reject" else "is now"

@@ -12,10 +12,10 @@ from dynupdate.records.entry import EQUATION, MEMORY, RECORD, Entry
 from dynupdate.records.history import History
 from dynupdate.records.record import Record
 from dynupdate.tracking.store import MISSING, Store, tolerating
+from dynupdate.updating.adaptive.memory import FORMAT as MEMORY_FORMAT
 from dynupdate.updating.state import Memory
 
 CHAMPION, CHALLENGER = "champion", "challenger"
-MEMORY_FORMAT = 1
 LEDGER_TAG, LEASE_TAG = "dynupdate.ledger", "dynupdate.lease"
 PUBLISHED_TAG, FAILURE_TAG = "dynupdate.published", "dynupdate.failure"
 
