@@ -19,7 +19,7 @@ import pandas as pd
 import dynupdate
 from dynupdate.config import Config
 from dynupdate.stats.logistic import Floats, Prior, derivatives, expit, fit
-from dynupdate.study.history import History
+from dynupdate.study.backtest import History
 from dynupdate.study.results import Study
 
 PAPER = ["never", "intercept", "intercept-slope", "refit", "closed-test"]

@@ -9,8 +9,8 @@ import time
 import numpy as np
 
 from dynupdate.stats.logistic import Floats, expit
-from dynupdate.updating import adaptive
-from dynupdate.updating.cohort import Cohort
+from dynupdate.update import adaptive
+from dynupdate.update.cohort import Cohort
 
 CASES = [(456, 15), (45_000, 15), (450_000, 15), (456, 100), (2000, 250)]  # patients a period, parameters
 

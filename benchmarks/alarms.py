@@ -5,15 +5,15 @@ import sys
 import numpy as np
 from scipy.special import expit, logit
 
-from dynupdate.data.simulate import FORMULA, simulate_registry
-from dynupdate.model.columns import Rules
-from dynupdate.model.equation import Equation
-from dynupdate.model.formula import parse_formula
+from dynupdate.config.formula import parse_formula
+from dynupdate.config.review import ReviewSettings
 from dynupdate.model.freeze import freeze, learn_columns
-from dynupdate.review.alarms import Watch
-from dynupdate.review.early import Mix, early_warnings
-from dynupdate.review.settings import ReviewSettings
+from dynupdate.monitor.alarms import Watch
+from dynupdate.monitor.case_mix import Mix, early_warnings
+from dynupdate.scoring.columns import Rules
+from dynupdate.scoring.model import Model
 from dynupdate.stats.estimate import estimate
+from dynupdate.study.simulate import FORMULA, simulate_registry
 
 HISTORIES = int(sys.argv[1]) if len(sys.argv) > 1 else 500
 QUARTERS, SETTINGS = 24, ReviewSettings()
@@ -67,7 +67,7 @@ def delay(name, truth):
 
 def false_warnings():
     rng, warned = np.random.default_rng(2), 0
-    baseline = Equation(ENCODING, tuple(np.linalg.lstsq(X, TRUTH)[0]))
+    baseline = Model(ENCODING, tuple(np.linalg.lstsq(X, TRUTH)[0]))
     for _ in range(HISTORIES):
         draws = rng.integers(len(TRUTH), size=(5, 456))
         known, *waiting = (Mix.of(REGISTRY.iloc[rows], baseline, X[rows]) for rows in draws)

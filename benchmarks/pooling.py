@@ -9,10 +9,10 @@ from pathlib import Path
 import numpy as np
 
 from dynupdate import load_config
-from dynupdate.baseline import build_baseline
-from dynupdate.intake import take_in
+from dynupdate.job.intake import take_in
+from dynupdate.model.baseline import build_baseline
+from dynupdate.monitor.profile import COARSE, FINE, Pool, Profile, describable
 from dynupdate.report.period_chart import usual_range
-from dynupdate.review.profile import COARSE, FINE, Pool, Profile, describable
 from dynupdate.stats.intervals import Sample, measures, net_benefit
 from dynupdate.stats.smoother import calibration_curve
 

@@ -1,18 +1,17 @@
 """Configs and extracts without a store, for the tests of reading."""
 
-from datetime import date
-
 import pandas as pd
 import pytest
 
 from dynupdate import InputError, load_config
-from dynupdate.baseline import build_baseline
 from dynupdate.data.extract import ID
-from dynupdate.dry_run import dry_run
-from tests.project import Project
+from dynupdate.job.check import check
+from dynupdate.job.plan import Request
+from dynupdate.model.baseline import build_baseline
+from tests.folder import Folder
 
 
-class Registry(Project):
+class Registry(Folder):
     @property
     def config(self):
         return load_config(self.path)
@@ -32,7 +31,7 @@ class Registry(Project):
         return build_baseline(self.config, self.read()).equation
 
     def dry_run(self, as_of=None):
-        return dry_run(self.config, as_of or date.today())
+        return check(self.config, Request(as_of))
 
     def refusal(self):
         """Everything that a dry run objects to."""

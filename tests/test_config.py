@@ -2,7 +2,7 @@ import pytest
 
 from dynupdate import InputError, load_config
 from tests.extracts import Registry
-from tests.project import patients
+from tests.folder import patients
 
 FEW = patients(size=1)
 

@@ -12,9 +12,9 @@ import typer
 
 from dynupdate.cli import app
 from dynupdate.config import Config
-from dynupdate.job.project import write_demo
+from dynupdate.draft.project_files import write_demo
 from tests.docs import ROOT, blocks
-from tests.project import attempt
+from tests.folder import attempt
 
 PAGES = [ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("examples/*/README.md")]
 every_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.relative_to(ROOT).as_posix())

@@ -7,15 +7,15 @@ import pandas as pd
 import pytest
 
 from dynupdate.errors import InputError
-from dynupdate.model.equation import Equation
-from dynupdate.records.entry import Entry
-from dynupdate.records.record import Record
-from dynupdate.records.summary import Summary
-from dynupdate.updating import adaptive
-from tests.project import Project
+from dynupdate.ledger.entry import Entry
+from dynupdate.ledger.record import Record
+from dynupdate.ledger.summary import Summary
+from dynupdate.scoring.model import Model
+from dynupdate.update import adaptive
+from tests.folder import Folder
 
 SAMPLES = Path(__file__).parent / "formats"
-KINDS = {"entry": Entry, "record": Record, "summary": Summary, "equation": Equation, "memory": adaptive.Memory}
+KINDS = {"entry": Entry, "record": Record, "summary": Summary, "equation": Model, "memory": adaptive.Memory}
 
 
 def sample(name, number=1):
@@ -37,7 +37,7 @@ def test_a_sample_opens_whole_and_a_newer_one_is_refused(name):
 
 
 def test_the_samples_still_mean_what_they_did():
-    equation = Equation.from_json(sample("equation"))
+    equation = Model.from_json(sample("equation"))
     risks = equation.risks(pd.DataFrame({"age": [45, -99, 81], "sex": ["female", "M", "male"]}))[0]
     assert risks == pytest.approx([0.07873988201392006, 0.3667847102991923, 0.6726974052870368])
     forecast = adaptive.forecast(adaptive.Memory.from_json(sample("memory")), 2)
@@ -45,7 +45,7 @@ def test_the_samples_still_mean_what_they_did():
 
 
 def test_each_document_that_the_job_writes_has_a_sample_of_its_format(tmp_path):
-    Project(tmp_path).do("backfill", "--through", "2021Q1")
+    Folder(tmp_path).do("backfill", "--through", "2021Q1")
     written = {path.stem: json.loads(path.read_bytes()) for path in (tmp_path / "mlruns").rglob("*.json")}
     assert {*written, "entry"} == set(KINDS)
     for name, document in written.items():

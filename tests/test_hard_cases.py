@@ -6,18 +6,18 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from dynupdate.config.update import Policy
 from dynupdate.data.extract import DAY, OUTCOME
 from dynupdate.periods import Calendar
 from dynupdate.stats import metrics
 from dynupdate.stats.intervals import Sample, measures, net_benefit
 from dynupdate.stats.logistic import logit
-from dynupdate.updating.cohort import Cohort
-from dynupdate.updating.cohorts import Cohorts
-from dynupdate.updating.policy import Policy
-from dynupdate.updating.state import State
-from dynupdate.updating.step import step
+from dynupdate.update.cohort import Cohort
+from dynupdate.update.cohorts import Cohorts
+from dynupdate.update.state import State
+from dynupdate.update.step import step
 from tests.extracts import Registry, changed
-from tests.project import patients
+from tests.folder import patients
 
 Y, P = np.array([0.0, 0, 1, 0, 1, 1]), np.array([0.1, 0.2, 0.3, 0.6, 0.7, 0.9])
 FRAME = patients()

@@ -14,7 +14,7 @@ import psutil
 import pytest
 
 from tests import servers
-from tests.project import Project, patients
+from tests.folder import Folder, patients
 
 PLANTED_ID, PLANTED_TEXT = "NHS-4471-QX", "eighty-QX-odd"
 PLANTED_AGES = (21.738291, 60.482913, 97.918273, 731.552917)  # the least, a middling, the greatest, an implausible
@@ -67,7 +67,7 @@ def test_the_search_for_leaks_finds_one(tmp_path):
 
 
 def test_good_and_failing_runs_leak_nothing(tmp_path):
-    project = Project(tmp_path, planted(), model={"formula": "bs(age, df=4) + sex"})
+    project = Folder(tmp_path, planted(), model={"formula": "bs(age, df=4) + sex"})
     results = [project.do("backfill", "--through", "2021Q2")]
     for frame in spoilt(planted()):
         project.save(frame)
@@ -81,7 +81,7 @@ def test_good_and_failing_runs_leak_nothing(tmp_path):
 
 @pytest.mark.slow
 def test_good_and_failing_flows_leak_nothing_into_prefect(tmp_path):
-    project, output = Project(tmp_path, planted()), []
+    project, output = Folder(tmp_path, planted()), []
     with servers.prefect_server(tmp_path / "prefect") as environment:
 
         def python(*arguments):
@@ -116,7 +116,7 @@ def test_the_watcher_notices_an_outside_address(watched):
 
 @pytest.mark.slow
 def test_serve_catches_up_stays_on_loopback_and_stops_everything_on_ctrl_c(tmp_path, watched):
-    project, ports = Project(tmp_path / "project"), (servers.free_port(), servers.free_port())
+    project, ports = Folder(tmp_path / "project"), (servers.free_port(), servers.free_port())
     command = ("dynupdate", "serve", "--port", ports[0], "--prefect-port", ports[1])
     with servers.started(*command, env=watched, cwd=project.folder, stdout=subprocess.PIPE) as process:
         mlflow, prefect = (process.stdout.readline().split()[-1] for _ in range(2))
@@ -142,7 +142,7 @@ def _flow_lines(project):
 
 
 def test_a_busy_port_is_named(tmp_path):
-    project = Project(tmp_path)
+    project = Folder(tmp_path)
     project.do("backfill", "--through", "2020Q4")
     with socket.create_server(("127.0.0.1", 0)) as busy:
         port = busy.getsockname()[1]

@@ -14,7 +14,7 @@ from sqlalchemy import Engine, event
 from sqlalchemy.orm import configure_mappers
 
 import dynupdate.job.run  # noqa: F401
-from tests.project import attempt
+from tests.folder import attempt
 
 configure_mappers()
 _forks = multiprocessing.get_context("forkserver")

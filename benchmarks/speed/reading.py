@@ -9,7 +9,7 @@ from benchmarks.speed.timing import DYNUPDATE, header, row, timed
 # The imports are done before the clock starts.
 _WARM = """
 import os; os.environ["OPENBLAS_NUM_THREADS"] = "1"  # as the command sets it
-import time, pandas, dynupdate.dry_run, dynupdate.job.lookup, rich.table
+import time, pandas, dynupdate.job.check, dynupdate.job.queries, rich.table
 from dynupdate.cli import app
 start = time.perf_counter()
 {}

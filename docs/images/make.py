@@ -8,9 +8,9 @@ from pathlib import Path
 from PIL import Image
 
 from dynupdate import load_config
+from dynupdate.draft.project_files import write_demo
 from dynupdate.job.plan import Request
-from dynupdate.job.project import write_demo
-from dynupdate.job.publish import report_of
+from dynupdate.job.reporting import report_of
 from dynupdate.job.run import Hooks, run_job
 from tests.browser import browser_page
 from tests.servers import mlflow_ui

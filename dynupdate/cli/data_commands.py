@@ -3,7 +3,7 @@
 import io
 import os
 import sys
-from datetime import date, datetime
+from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
     from dynupdate.config import Config
-    from dynupdate.model.equation import Equation
+    from dynupdate.scoring.model import Model
 
 app = typer.Typer()
 
@@ -37,10 +37,10 @@ def init(
     """Draft a config and a prefect.yaml from an extract's columns."""
     from pydantic import ValidationError
 
-    from dynupdate.data.settings import FileSettings
+    from dynupdate.config.data import FileSettings
+    from dynupdate.draft.project_files import prefect_yaml
     from dynupdate.draft.survey import survey
     from dynupdate.draft.text import config_text, model_name
-    from dynupdate.job.project import prefect_yaml
 
     if os.path.lexists(config):
         raise InputError(f"{config} already exists, and init never overwrites; move it, or name another with --config.")
@@ -75,11 +75,11 @@ def check(
     """Dry-run the data contract and show the row flow by period. Nothing is stored."""
     from dynupdate.config import load_config
     from dynupdate.data.contract import RowFlow
-    from dynupdate.dry_run import dry_run
-    from dynupdate.job.lookup import stored_encoding
+    from dynupdate.job.check import check as run_check
+    from dynupdate.job.plan import Request
 
     settings = load_config(config)
-    result = dry_run(settings, as_of.date() if as_of else date.today(), stored_encoding(settings))
+    result = run_check(settings, Request(as_of.date() if as_of else None))
     total = RowFlow.total(period.flow for period in result.periods)
     lines = [(period.label, period.flow, period.events, period.state) for period in result.periods]
     lines.append(("all", total, sum(period.events for period in result.periods), ""))
@@ -116,7 +116,7 @@ def predict(
     out: Out = None,
 ) -> None:
     """Score a file. Writes CSV (id, risk, problem), one row out for each row in."""
-    from dynupdate.data.scoring import score_file
+    from dynupdate.data.predict import score_file
 
     settings, version, equation = _model(config, version, on)
     if out and out.exists() and file.exists() and out.samefile(file):
@@ -130,16 +130,16 @@ def predict(
 @app.command()
 def export(config: ConfigPath = DEFAULT_CONFIG, version: Version = None, on: On = None, out: Out = None) -> None:
     """Write the equation as a CSV table of coefficients, which `coefficients` in a config reads back."""
-    from dynupdate.own_model.table import coefficient_table
+    from dynupdate.model.coefficient_table import coefficient_table
 
     settings, version, equation = _model(config, version, on)
     _write(coefficient_table(equation), out, settings)
     note(f'Version {version} of "{settings.name}".')
 
 
-def _model(path: Path, version: int | None, on: datetime | None) -> "tuple[Config, int, Equation]":
+def _model(path: Path, version: int | None, on: datetime | None) -> "tuple[Config, int, Model]":
     from dynupdate.config import load_config
-    from dynupdate.job.lookup import find_model
+    from dynupdate.job.queries import find_model
 
     if version is not None and on:
         raise InputError("Give --version or --on, not both.")

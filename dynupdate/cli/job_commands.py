@@ -13,7 +13,7 @@ from dynupdate.cli.terminal import DEFAULT_CONFIG, ConfigPath, note, progress, s
 from dynupdate.errors import InputError
 
 if TYPE_CHECKING:
-    from dynupdate.job.run import Outcome
+    from dynupdate.job.run import RunResult
 
 app = typer.Typer()
 
@@ -31,8 +31,8 @@ UsePrefect = Annotated[
 def demo(folder: Annotated[Path, typer.Argument(metavar="[DIR]", help="Where to set it up.")] = Path()) -> None:
     """Set up a simulated lung-transplant registry and run its 24 quarters through Prefect."""
     from dynupdate.config import load_config
-    from dynupdate.job.lookup import history
-    from dynupdate.job.project import write_demo
+    from dynupdate.draft.project_files import write_demo
+    from dynupdate.job.queries import history
 
     path = write_demo(folder)
     note("Running 24 simulated quarters through Prefect; its server takes some seconds to start.")
@@ -97,7 +97,7 @@ def note_waiting() -> None:
 
 def _execute(
     flow: str, path: Path, prefect: bool | None, *, as_of: date | None = None, **options: str | None
-) -> "Outcome":
+) -> "RunResult":
     from dynupdate.config import load_config
     from dynupdate.job.plan import Request
     from dynupdate.job.run import Hooks, run_job
@@ -107,7 +107,7 @@ def _execute(
     with progress(f"Updating {config.name}") as advance:
         hooks = Hooks(progress=advance, on_wait=note_waiting)
         if not (_prefect_api_is_configured() if prefect is None else prefect):
-            return run_job(config, Request(as_of, **options), hooks)
+            return run_job(config, Request(as_of, options.get("through"), options.get("redo_from")), hooks)
         from dynupdate.flows import backfill_flow, update_flow
         from dynupdate.flows.launch import prefect_api
         from dynupdate.flows.update import caller_hooks
@@ -139,7 +139,7 @@ def _prefect_api_is_configured() -> bool:
     return configured_api() is not None
 
 
-def _show(outcome: "Outcome") -> None:
+def _show(outcome: "RunResult") -> None:
     if outcome.recorded:
         show_history(outcome.recorded)
     else:

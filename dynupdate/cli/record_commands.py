@@ -54,7 +54,7 @@ def status(config: ConfigPath = DEFAULT_CONFIG, as_json: AsJson = False, as_of: 
 def history(config: ConfigPath = DEFAULT_CONFIG, as_json: AsJson = False) -> None:
     """List each period's decision, oldest first."""
     from dynupdate.config import load_config
-    from dynupdate.job.lookup import history as find_history
+    from dynupdate.job.queries import history as find_history
 
     rows = find_history(load_config(config))
     if as_json:

@@ -19,7 +19,7 @@ def report(
 ) -> None:
     """Write the committee report: one offline, printable HTML file, from the stored aggregates alone."""
     from dynupdate.config import load_config
-    from dynupdate.job.publish import report_of
+    from dynupdate.job.reporting import report_of
 
     if out.is_file() and out.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"--out would overwrite {out}, which is not a web page; name a file that ends in .html.")

@@ -25,8 +25,8 @@ def ui(config: ConfigPath = DEFAULT_CONFIG, port: MlflowPort = 5000) -> None:
     """Open this model's store in the MLflow UI, on loopback."""
     from dynupdate.cli import processes
     from dynupdate.config import load_config
-    from dynupdate.job.lookup import existing
-    from dynupdate.tracking.presentation import landing_link
+    from dynupdate.job.queries import existing
+    from dynupdate.report.descriptions import landing_link
 
     with existing(load_config(config)) as ledger:
         location, link = ledger.store.location, landing_link(ledger)
@@ -51,9 +51,9 @@ def serve(
     from dynupdate.cli import processes
     from dynupdate.config import load_config
     from dynupdate.flows.launch import check_cron
-    from dynupdate.job.lookup import reading
-    from dynupdate.tracking.location import locate
-    from dynupdate.tracking.presentation import landing_link
+    from dynupdate.job.queries import reading
+    from dynupdate.ledger.location import locate
+    from dynupdate.report.descriptions import landing_link
 
     settings = load_config(config)
     location = locate(settings)
@@ -88,8 +88,8 @@ def serve(
 
 def _mlflow_ui(database: Path, port: int) -> "AbstractContextManager[Service]":
     from dynupdate.cli import processes
-    from dynupdate.tracking.location import sqlite_uri
-    from dynupdate.tracking.sqlite import artifact_root
+    from dynupdate.ledger.location import sqlite_uri
+    from dynupdate.ledger.sqlite import artifact_root
 
     command = ["mlflow", "server", "--host", processes.HOST, "--port", str(port), "--workers", "1"]
     command += ["--backend-store-uri", sqlite_uri(database), "--no-serve-artifacts"]

@@ -95,8 +95,8 @@ def simulate(
     if repeat is None:
         if as_published or strategy or interval or window or workers is not None or cluster:
             raise InputError("The options for arms, workers and clusters need --repeat N; add it, or leave them out.")
-        from dynupdate.data.simulate import simulate_registry
         from dynupdate.study.registry_files import write_registry
+        from dynupdate.study.simulate import simulate_registry
 
         registry = simulate_registry(drift, seed, volume, event_rate)
         source, config = write_registry(registry, out)

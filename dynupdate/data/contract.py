@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 
 from dynupdate.data.extract import DAY, OUTCOME
 from dynupdate.errors import InputError
-from dynupdate.model.equation import Encoding
-from dynupdate.updating.cohort import Cohort
+from dynupdate.scoring.model import Encoding
+from dynupdate.update.cohort import Cohort
 
 MAX_CELLS = 1_000_000_000
 

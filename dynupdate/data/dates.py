@@ -11,10 +11,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from dynupdate.config.data import counted_from
 from dynupdate.data.findings import Findings
-from dynupdate.data.settings import counted_from
-from dynupdate.model.columns import NO_NUMBER, key_of, number_of
 from dynupdate.periods import Days
+from dynupdate.scoring.columns import NO_NUMBER, key_of, number_of
 
 # A day is its distance from 1970-01-01. These stand for cells that hold none.
 EMPTY, UNREADABLE, COUNT = -(10**7), -(10**7) - 1, -(10**7) - 2

@@ -16,19 +16,19 @@ import pandas as pd
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from dynupdate.config.data import DataSettings
 from dynupdate.data import fingerprint
 from dynupdate.data.cells import Cells, Gatherer, doubts_about_decimals, joined
 from dynupdate.data.dates import Dates, orders_of
 from dynupdate.data.findings import Findings
-from dynupdate.data.follow_up import ENOUGH_ROWS, last_supported, newest_arrival
 from dynupdate.data.ids import joined_ids, read_ids, superseded
 from dynupdate.data.outcomes import Outcomes, read_outcomes
-from dynupdate.data.settings import DataSettings
+from dynupdate.data.reach import ENOUGH_ROWS, last_supported, newest_arrival
 from dynupdate.data.sources import Batch, open_source, read_batches
 from dynupdate.data.sources.table import Table, frame_table
 from dynupdate.errors import InputError
-from dynupdate.model.columns import key_of
 from dynupdate.periods import Calendar, Days
+from dynupdate.scoring.columns import key_of
 
 # The checked id, date and outcome. No column of a user's can have these names.
 ID, DAY, OUTCOME = " id", " day", " outcome"

@@ -9,7 +9,7 @@ from hashlib import blake2b
 import numpy as np
 from numpy.typing import NDArray
 
-from dynupdate.model.columns import NO_NUMBER
+from dynupdate.scoring.columns import NO_NUMBER
 from dynupdate.stats.logistic import Floats
 
 Hashes = NDArray[np.uint64]

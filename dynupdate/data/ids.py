@@ -9,8 +9,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from dynupdate.config.data import DataSettings
 from dynupdate.data.findings import Findings
-from dynupdate.data.settings import DataSettings
 
 
 def read_ids(cells: pa.Array) -> pa.Array:

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dynupdate.model.columns import NUMBER
+from dynupdate.scoring.columns import NUMBER
 from dynupdate.stats.logistic import Floats
 
 _SAMPLE = 100

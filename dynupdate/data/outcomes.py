@@ -7,11 +7,11 @@ from datetime import date
 
 import numpy as np
 
+from dynupdate.config.data import DataSettings
 from dynupdate.data.cells import Cells, Gatherer
 from dynupdate.data.findings import Findings
-from dynupdate.data.settings import DataSettings
-from dynupdate.model.columns import NO_NUMBER, key_of, label_of, number_of
 from dynupdate.periods import Days, Span
+from dynupdate.scoring.columns import NO_NUMBER, key_of, label_of, number_of
 from dynupdate.stats.logistic import Floats
 
 _FLAGS = dict.fromkeys(["yes", "y", "t"], "1") | dict.fromkeys(["no", "n", "f"], "0")

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from datetime import date
 
+from dynupdate.config.data import DataSettings
 from dynupdate.data.extract import Extract, Tally
-from dynupdate.data.settings import DataSettings
 from dynupdate.periods import Calendar
 
 

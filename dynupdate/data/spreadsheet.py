@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dynupdate.data.sources.table import BATCH_ROWS
-from dynupdate.model.columns import NUMBER
+from dynupdate.scoring.columns import NUMBER
 
 _FORMULA = r"'*\s*[-+=@]|[\t\r]"
 

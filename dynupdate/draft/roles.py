@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from dynupdate.model.columns import key_of
+from dynupdate.scoring.columns import key_of
 
 # Known only after the patient arrived. A predictor wrongly left out costs little; one of these wrongly kept ruins it.
 _AFTERWARDS = (

@@ -9,18 +9,18 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from dynupdate.config.data import FileSettings
+from dynupdate.config.formula import Formula
 from dynupdate.data.cells import Gatherer
 from dynupdate.data.dates import COUNT, EMPTY, Dates
 from dynupdate.data.findings import Findings
 from dynupdate.data.outcomes import flag_key
-from dynupdate.data.settings import FileSettings
 from dynupdate.data.sources import files_of, open_file, read_batches
 from dynupdate.draft.roles import guess, is_afterwards, why_not_a_predictor, words_of
 from dynupdate.errors import InputError
-from dynupdate.model.columns import NO_NUMBER, Problems, Rules, key_of, label_of
-from dynupdate.model.formula import Formula
 from dynupdate.model.learn_columns import learn_column
 from dynupdate.periods import Calendar
+from dynupdate.scoring.columns import NO_NUMBER, Problems, Rules, key_of, label_of
 from dynupdate.stats.logistic import Floats
 from dynupdate.stats.metrics import auc
 

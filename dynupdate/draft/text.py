@@ -4,7 +4,7 @@ import json
 import re
 from pathlib import Path
 
-from dynupdate.data.settings import FileSettings
+from dynupdate.config.data import FileSettings
 from dynupdate.draft.survey import Survey
 
 _ROLES = {

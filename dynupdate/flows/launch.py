@@ -15,7 +15,7 @@ from prefect.settings import (
 )
 
 from dynupdate.errors import InputError, UnavailableError
-from dynupdate.tracking.location import without_passwords
+from dynupdate.ledger.location import without_passwords
 
 
 def configured_api() -> str | None:

@@ -17,9 +17,9 @@ from dynupdate.config import load_config
 from dynupdate.errors import InputError, UnavailableError
 from dynupdate.flows.privacy import safe_errors
 from dynupdate.job.plan import Request
-from dynupdate.job.run import Hooks, Outcome, run_job
+from dynupdate.job.run import Hooks, RunResult, run_job
 from dynupdate.job.stages import RETRY_DELAYS
-from dynupdate.records.record import Alert
+from dynupdate.ledger.record import Alert
 from dynupdate.report import markdown
 
 T = TypeVar("T")
@@ -30,7 +30,7 @@ _work: ContextVar[Callable[[], Any]] = ContextVar("work")
 
 
 @flow(name="dynupdate-update", persist_result=False)
-def update_flow(config: str = "dynupdate.toml", as_of: date | None = None) -> Outcome:
+def update_flow(config: str = "dynupdate.toml", as_of: date | None = None) -> RunResult:
     """Process every period that has matured and is not yet recorded."""
     return _run(config, Request(as_of))
 
@@ -38,12 +38,12 @@ def update_flow(config: str = "dynupdate.toml", as_of: date | None = None) -> Ou
 @flow(name="dynupdate-backfill", persist_result=False)
 def backfill_flow(
     config: str = "dynupdate.toml", through: str | None = None, redo_from: str | None = None, as_of: date | None = None
-) -> Outcome:
+) -> RunResult:
     """Process past periods up to `through`, or recompute recorded ones from `redo_from`."""
     return _run(config, Request(as_of, through, redo_from))
 
 
-def _run(path: str, request: Request) -> Outcome:
+def _run(path: str, request: Request) -> RunResult:
     name = Path(path).name
     try:
         with safe_errors():
@@ -101,7 +101,7 @@ def _announce(name: str, alert: Alert) -> None:
     emit_event(f"dynupdate.{alert.kind}", resource, payload={"model": name, "text": alert.text})
 
 
-def _summary(outcome: Outcome) -> str:
+def _summary(outcome: RunResult) -> str:
     columns = ("period", "patients", "events", "brier", "action", "version", "reason")
     rows = [[round(x, 4) if isinstance(x := row.get(key), float) else x for key in columns] for row in outcome.recorded]
     notes = dict.fromkeys([*outcome.problems, *(alert.text for alert in outcome.alerts), outcome.waiting])

@@ -1,8 +1,8 @@
 """What needs a person's attention as things stand."""
 
 from dynupdate.data.readiness import Waiting
-from dynupdate.records.history import History
-from dynupdate.records.record import Alert
+from dynupdate.ledger.history import History
+from dynupdate.ledger.record import Alert
 
 
 def standing_alerts(history: History, waiting: Waiting | None) -> list[Alert]:

@@ -3,8 +3,8 @@
 from dynupdate.config import Config
 from dynupdate.data.extract import Extract, Tally
 from dynupdate.documents import digest
-from dynupdate.records.entry import Entry
-from dynupdate.records.record import Alert
+from dynupdate.ledger.entry import Entry
+from dynupdate.ledger.record import Alert
 
 _LISTED = 40
 

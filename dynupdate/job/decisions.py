@@ -7,14 +7,14 @@ from typing import Any, Literal
 
 from dynupdate.config import Config
 from dynupdate.errors import InputError
-from dynupdate.job.drafts import following, record_of
 from dynupdate.job.identity import check_identity
-from dynupdate.job.lookup import entry_row, existing
-from dynupdate.job.publish import publish
+from dynupdate.job.queries import entry_row, existing
+from dynupdate.job.records import following, record_of
+from dynupdate.job.reporting import refresh_overview
 from dynupdate.job.rules import rules_of, under_rules
-from dynupdate.records.record import Alert, Record
-from dynupdate.tracking.ledger import CHALLENGER, CHAMPION, PUBLISHED_TAG
-from dynupdate.tracking.writer import Writer, writing
+from dynupdate.ledger.ledger import CHALLENGER, CHAMPION, PUBLISHED_TAG
+from dynupdate.ledger.record import Alert, Record
+from dynupdate.ledger.writer import Writer, writing
 
 Choice = Literal["approve", "reject", "rollback"]
 _LONGEST = {"--by": 200, "--reason": 2000}
@@ -56,7 +56,7 @@ def decide(
         if not repeated:
             model = _rollback_target(writer, version) if choice == "rollback" else _challenger(writer, version)
             records.append(_record(config, writer, choice, model, by, reason))
-        publish(config, writer, records)
+        refresh_overview(config, writer, records)
         return entry_row(history.line[-1], history)
 
 

@@ -8,9 +8,9 @@ from typing import Any
 from dynupdate.config import Config, load_config
 from dynupdate.errors import SAFE_TO_SHOW, InputError
 from dynupdate.job.alerts import standing_alerts
-from dynupdate.job.lookup import reading
-from dynupdate.records.history import History, last_of
-from dynupdate.tracking.location import locate
+from dynupdate.job.queries import reading
+from dynupdate.ledger.history import History, last_of
+from dynupdate.ledger.location import locate
 
 COLUMNS = ("Config", "Model", "Result", "New periods", "Last period", "Champion", "Attention")
 

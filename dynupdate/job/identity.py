@@ -5,8 +5,8 @@ from typing import Any
 from dynupdate.config import Config
 from dynupdate.documents import digest
 from dynupdate.errors import InputError
-from dynupdate.records.entry import Entry
-from dynupdate.records.history import last_of
+from dynupdate.ledger.entry import Entry
+from dynupdate.ledger.history import last_of
 
 
 def identity_of(config: Config) -> dict[str, str]:

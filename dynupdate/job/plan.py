@@ -1,29 +1,31 @@
 """The pull: reads the source and works out what is due. It writes nothing, so bad input leaves the store unchanged."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import date
 from typing import TYPE_CHECKING
 
-from dynupdate.baseline import Baseline, build_baseline
+import pandas as pd
+
 from dynupdate.config import Config
 from dynupdate.data.extract import Extract
 from dynupdate.data.readiness import Waiting, first_waiting
 from dynupdate.errors import InputError
-from dynupdate.intake import Intake, take_in
 from dynupdate.job import redo
 from dynupdate.job.corrections import changed_entries, correction_alert
+from dynupdate.job.early import early_alerts, reference_after
 from dynupdate.job.identity import check_identity
-from dynupdate.job.outlook import early_alerts, reference_after
+from dynupdate.job.intake import Intake, take_in
 from dynupdate.job.rules import check_new_rules, under_rules
-from dynupdate.model.equation import Encoding
-from dynupdate.records.entry import MEMORY, Entry
-from dynupdate.records.history import History, last_of
-from dynupdate.records.record import Alert, Record
-from dynupdate.review.levels import check_levels
-from dynupdate.updating.strategies import STRATEGIES
+from dynupdate.ledger.entry import MEMORY, Entry
+from dynupdate.ledger.history import History, last_of
+from dynupdate.ledger.record import Alert, Record
+from dynupdate.model.baseline import Baseline, build_baseline
+from dynupdate.monitor.levels import check_levels
+from dynupdate.scoring.model import Encoding
+from dynupdate.update.strategies import STRATEGIES
 
 if TYPE_CHECKING:
-    from dynupdate.tracking.ledger import Ledger
+    from dynupdate.ledger.ledger import Ledger
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,7 @@ class Request:
     day: date | None = None
     through: str | None = None
     redo_from: str | None = None
+    data: pd.DataFrame | None = field(default=None, repr=False)  # instead of the config's source
 
     @property
     def as_of(self) -> date:
@@ -75,7 +78,9 @@ def pull(config: Config, request: Request, ledger: "Ledger | None") -> Plan:
         if learnt_from is None
         else min(learnt_from, _earliest_reviewed(config, before, first), first - (encoding != stored))
     )
-    extract = config.read(since=since, labels=[c.name for c in encoding.columns if c.levels] if encoding else ())
+    extract = config.read(
+        request.data, since=since, labels=[c.name for c in encoding.columns if c.levels] if encoding else ()
+    )
     for column in config.review.group_columns:
         check_levels(column, extract.rows.values())
     checked_since = None if config.data.check_history else since

@@ -7,10 +7,10 @@ from dynupdate.data.extract import Extract
 from dynupdate.errors import InputError
 from dynupdate.job.corrections import changed_entries
 from dynupdate.job.identity import fingerprint_of, policy_of
-from dynupdate.records.history import History, last_of
+from dynupdate.ledger.history import History, last_of
 
 if TYPE_CHECKING:
-    from dynupdate.tracking.ledger import Ledger
+    from dynupdate.ledger.ledger import Ledger
 
 
 def first_period(config: Config, history: History, asked: str, limit: int | None) -> str:

@@ -8,21 +8,21 @@ import pandas as pd
 
 from dynupdate.config import Config
 from dynupdate.data.extract import ID
-from dynupdate.job.outlook import reference_after
+from dynupdate.job.early import reference_after
 from dynupdate.job.plan import Plan
-from dynupdate.model.columns import Rules, key_of
-from dynupdate.records.history import last_of, serving_from
-from dynupdate.records.record import DRIFT_ALARM, Alert, Record
+from dynupdate.ledger.history import last_of, serving_from
+from dynupdate.ledger.ledger import Ledger
+from dynupdate.ledger.record import DRIFT_ALARM, Alert, Record
+from dynupdate.monitor.alarms import in_words
+from dynupdate.monitor.blocks import Scored
+from dynupdate.monitor.impact import impact_of
+from dynupdate.monitor.levels import Levels, read_levels
+from dynupdate.monitor.period import Carried, Evaluation, evaluate
 from dynupdate.report.period_chart import CHART, period_chart
-from dynupdate.review.alarms import in_words
-from dynupdate.review.blocks import Scored
-from dynupdate.review.impact import impact_of
-from dynupdate.review.levels import Levels, read_levels
-from dynupdate.review.period import Carried, Evaluation, evaluate
+from dynupdate.scoring.columns import Rules, key_of
 from dynupdate.stats.logistic import Floats, logit
-from dynupdate.tracking.ledger import Ledger
-from dynupdate.updating.state import State
-from dynupdate.updating.step import Scores
+from dynupdate.update.state import State
+from dynupdate.update.step import Scores
 
 
 class Reviewer:

@@ -9,9 +9,9 @@ from dynupdate.config import Config
 from dynupdate.data.contract import admit
 from dynupdate.data.extract import Extract
 from dynupdate.errors import InputError
-from dynupdate.model.columns import Rules
-from dynupdate.model.equation import Encoding
 from dynupdate.model.learn_columns import checked
+from dynupdate.scoring.columns import Rules
+from dynupdate.scoring.model import Encoding
 
 
 def rules_of(encoding: Encoding) -> dict[str, Rules]:

@@ -12,31 +12,32 @@ import numpy as np
 
 from dynupdate.config import Config
 from dynupdate.errors import InputError, UnavailableError, describe_unexpected
-from dynupdate.job import drafts, redo
+from dynupdate.job import records as drafts
+from dynupdate.job import redo
 from dynupdate.job.alerts import standing_alerts
 from dynupdate.job.decisions import follow_alias
-from dynupdate.job.lookup import entry_row, reading
 from dynupdate.job.plan import Plan, Request, pull
-from dynupdate.job.publish import publish
+from dynupdate.job.queries import entry_row, reading
+from dynupdate.job.reporting import refresh_overview
 from dynupdate.job.reviewer import Reviewer, attachments_of
 from dynupdate.job.rules import under_rules
 from dynupdate.job.stages import Stage, directly
-from dynupdate.model.equation import Equation
-from dynupdate.records.history import History, last_of, serving_from
-from dynupdate.records.record import DRIFT_ALARM, Alert, Record
-from dynupdate.tracking.ledger import FAILURE_TAG, Ledger
-from dynupdate.tracking.location import locate
-from dynupdate.tracking.overview import published_count
-from dynupdate.tracking.store import store_errors
-from dynupdate.tracking.writer import Writer, writing
-from dynupdate.updating.state import Memory, State
-from dynupdate.updating.step import step
+from dynupdate.ledger.history import History, last_of, serving_from
+from dynupdate.ledger.ledger import FAILURE_TAG, Ledger
+from dynupdate.ledger.location import locate
+from dynupdate.ledger.overview import published_count
+from dynupdate.ledger.record import DRIFT_ALARM, Alert, Record
+from dynupdate.ledger.store import store_errors
+from dynupdate.ledger.writer import Writer, writing
+from dynupdate.scoring.model import Model
+from dynupdate.update.state import Memory, State
+from dynupdate.update.step import step
 
 T = TypeVar("T")
 
 
 @dataclass(frozen=True)
-class Outcome:
+class RunResult:
     """What a run did. It holds no patient data, so a flow may return it."""
 
     name: str
@@ -55,7 +56,7 @@ class Hooks:
     on_alert: Callable[[Alert], None] = lambda alert: None
 
 
-def run_job(config: Config, request: Request, hooks: Hooks) -> Outcome:
+def run_job(config: Config, request: Request, hooks: Hooks) -> RunResult:
     with ExitStack() as stack:
 
         def connect(create: bool) -> Ledger | None:
@@ -87,7 +88,7 @@ class _Run:
         self.ledger = writer.ledger
         self.records: list[Record] = []
 
-    def complete(self) -> Outcome:
+    def complete(self) -> RunResult:
         config = self.config
         for entry in self.ledger.history.line[published_count(self.ledger) :]:  # left by a run that was killed
             self._keep(self.ledger.record(entry))
@@ -114,7 +115,7 @@ class _Run:
                 state = self._restore(period)
             state = self._process(period, state, reviewer)
         self._follow_alias()
-        self._stage("report", config.name, partial(publish, config, self.writer, self.records))
+        self._stage("report", config.name, partial(refresh_overview, config, self.writer, self.records))
         self.writer.recover()  # a step that was retried may have left a run behind
         self.writer.set_tag(FAILURE_TAG, None)
         return _outcome(config, plan, self.ledger.history, self.records, self.hooks)
@@ -131,7 +132,7 @@ class _Run:
         self._commit(reviewer.completed(record), candidate, result.state.memory)
         return result.state
 
-    def _commit(self, record: Record, equation: Equation | None = None, memory: Memory | None = None) -> None:
+    def _commit(self, record: Record, equation: Model | None = None, memory: Memory | None = None) -> None:
         subject = record.entry.period
         record = self._stage("log", subject, partial(self.writer.log, record, equation, memory, attachments_of(record)))
         self._stage("promote", subject, partial(self.writer.promote, record))
@@ -149,7 +150,7 @@ class _Run:
             self._keep(record)
         return bool(records)
 
-    def _champion(self) -> Equation:
+    def _champion(self) -> Model:
         return self.ledger.equation(self.ledger.history.tip[-1].champion)
 
     def _restore(self, period: int) -> State:
@@ -206,14 +207,14 @@ class _Run:
         return self.hooks.stage(verb, subject, store_errors(self.ledger.store.location)(work))
 
 
-def _outcome(config: Config, plan: Plan, history: History, records: list[Record], hooks: Hooks) -> Outcome:
+def _outcome(config: Config, plan: Plan, history: History, records: list[Record], hooks: Hooks) -> RunResult:
     standing = [*plan.alerts, *standing_alerts(history, plan.waiting)]
     for alert in standing:
         hooks.on_alert(alert)
     past = [alert for record in records for alert in record.alerts if alert.kind != DRIFT_ALARM]
     if periods := [record for record in records if record.evaluation]:  # a long backfill's old alarms would bury these
         past += [Alert(kind=DRIFT_ALARM, text=text) for text in periods[-1].last_years_alarms(config.calendar)]
-    return Outcome(
+    return RunResult(
         config.name,
         history.versions[history.line[-1].champion] if history.line else None,
         plan.waiting.reason,

@@ -6,11 +6,11 @@ from typing import Any
 from dynupdate.config import Config
 from dynupdate.errors import InputError, UnavailableError
 from dynupdate.job.alerts import standing_alerts
-from dynupdate.job.lookup import entry_row, reading
 from dynupdate.job.plan import Plan, Request, pull
-from dynupdate.records.history import History, last_of, serving_from
-from dynupdate.records.record import DRIFT_ALARM, Alert
-from dynupdate.tracking.location import locate
+from dynupdate.job.queries import entry_row, reading
+from dynupdate.ledger.history import History, last_of, serving_from
+from dynupdate.ledger.location import locate
+from dynupdate.ledger.record import DRIFT_ALARM, Alert
 
 
 def status(config: Config, as_of: date) -> dict[str, Any]:

@@ -13,12 +13,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from dynupdate.config.formula import Formula
 from dynupdate.errors import InputError
-from dynupdate.model.columns import Column, Rules
-from dynupdate.model.equation import MAX_TERMS, Encoding, Factor, Term
-from dynupdate.model.expressions import column_name, evaluate, function_name
-from dynupdate.model.formula import Formula
 from dynupdate.model.learn_columns import learn_column, rounded_outwards
+from dynupdate.scoring.columns import Column, Rules
+from dynupdate.scoring.expressions import column_name, evaluate, function_name
+from dynupdate.scoring.model import MAX_TERMS, Encoding, Factor, Term
 from dynupdate.stats.logistic import Floats
 
 INTERCEPT = "Intercept"

@@ -7,9 +7,9 @@ from unicodedata import normalize
 import numpy as np
 import pandas as pd
 
+from dynupdate.config.formula import Formula
 from dynupdate.errors import InputError
-from dynupdate.model.columns import NO_NUMBER, Column, Rules, key_of, number_of, whole
-from dynupdate.model.formula import Formula
+from dynupdate.scoring.columns import NO_NUMBER, Column, Rules, key_of, number_of, whole
 from dynupdate.stats.logistic import Floats
 
 MAX_LEVELS = 200

@@ -2,14 +2,14 @@
 
 from typing import Any
 
-from dynupdate.model.columns import key_of
+from dynupdate.monitor.profile import Pool
 from dynupdate.report import committee_charts as charts
-from dynupdate.report.briefing import Briefing, day, shortened, verdict
+from dynupdate.report.front_page import FrontPage, day, shortened, verdict
 from dynupdate.report.page import MISSING, number, render
 from dynupdate.report.palette import GREY, INK
 from dynupdate.report.period_chart import calibration_plot, usual_range
 from dynupdate.report.plot import COLOURS, NAMES
-from dynupdate.review.profile import Pool
+from dynupdate.scoring.columns import key_of
 from dynupdate.stats.intervals import Measure, net_benefit
 from dynupdate.stats.smoother import calibration_curve
 
@@ -28,7 +28,7 @@ MEASURES = {
 }
 
 
-def committee_report(briefing: Briefing) -> str:
+def committee_report(briefing: FrontPage) -> str:
     summary, evaluation, line = briefing.summary, briefing.latest.evaluation, briefing.history.line
     first_listed = max(len(line) - _LISTED_PERIODS, 0)
     return render(
@@ -61,7 +61,7 @@ def interval(measure: Measure | None, digits: int) -> tuple[str, str]:
     return number(measure.value, digits), ends
 
 
-def _pooled(briefing: Briefing) -> dict[str, Any]:
+def _pooled(briefing: FrontPage) -> dict[str, Any]:
     pools, settings, evaluation = briefing.summary.pools, briefing.settings, briefing.latest.evaluation
     views = {"all periods": pools}
     if evaluation and evaluation.everyone:
@@ -91,7 +91,7 @@ def _pooled(briefing: Briefing) -> dict[str, Any]:
     }
 
 
-def _table(briefing: Briefing, column: str) -> dict[str, Any]:
+def _table(briefing: FrontPage, column: str) -> dict[str, Any]:
     confidence, evaluation = briefing.settings.confidence, briefing.latest.evaluation
     levels = sorted(briefing.summary.levels.get(column, {}).values(), key=lambda level: key_of(level.label))
     is_site = bool(levels) and column == briefing.settings.site

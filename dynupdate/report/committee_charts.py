@@ -6,12 +6,12 @@ from math import ceil, sqrt
 import numpy as np
 from markupsafe import Markup
 
-from dynupdate.records.summary import Level
-from dynupdate.report.briefing import Briefing, shortened
+from dynupdate.ledger.summary import Level
+from dynupdate.monitor.profile import Pool
+from dynupdate.report.front_page import FrontPage, shortened
 from dynupdate.report.palette import BLUE, GREY, INK, RED
 from dynupdate.report.period_chart import usual_range
 from dynupdate.report.plot import COLOURS, Axis, Plot, axis_over, period_axis
-from dynupdate.review.profile import Pool
 from dynupdate.stats.intervals import Measure, net_benefit, z_for
 from dynupdate.stats.logistic import expit
 
@@ -26,7 +26,7 @@ _TRENDS = {
 }
 
 
-def events_chart(briefing: Briefing) -> Markup:
+def events_chart(briefing: FrontPage) -> Markup:
     """The whole history; a long one in sums over runs of periods, counted back from the newest."""
     counts = briefing.summary.counts
     size = ceil(len(counts) / _MOST_POINTS)
@@ -43,7 +43,7 @@ def events_chart(briefing: Briefing) -> Markup:
     return plot.svg()
 
 
-def trend_charts(briefing: Briefing) -> list[Markup]:
+def trend_charts(briefing: FrontPage) -> list[Markup]:
     recent, calendar = briefing.summary.recent, briefing.calendar
     at = [calendar.parse(each.period) for each in recent]
     across, charts = _periods(briefing, at), []
@@ -132,7 +132,7 @@ def funnel(levels: Sequence[Level], model: str, title: str, confidence: float) -
     return plot.svg()
 
 
-def path_charts(briefing: Briefing) -> list[Markup]:
+def path_charts(briefing: FrontPage) -> list[Markup]:
     """The intercept, then the terms that have moved furthest against their uncertainty, or else against their size."""
     summary, intervals = briefing.summary, briefing.change.intervals or {}
     if len(summary.path) < 2:
@@ -154,7 +154,7 @@ def per_hundred(measure: Measure) -> Measure:
     return Measure(100 * measure.value, *(end and 100 * end for end in measure[1:]))
 
 
-def _periods(briefing: Briefing, at: Sequence[int]) -> Axis:
+def _periods(briefing: FrontPage, at: Sequence[int]) -> Axis:
     return period_axis(at[0], at[-1], briefing.calendar.label, briefing.calendar.per_year)
 
 

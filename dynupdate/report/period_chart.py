@@ -4,10 +4,10 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from dynupdate.records.record import Record
+from dynupdate.ledger.record import Record
+from dynupdate.monitor.profile import Pool
 from dynupdate.report.palette import GREY
 from dynupdate.report.plot import COLOURS, NAMES, Axis, Plot, axis_over
-from dynupdate.review.profile import Pool
 from dynupdate.stats.intervals import Sample
 from dynupdate.stats.logistic import expit
 from dynupdate.stats.smoother import calibration_curve, quantiles

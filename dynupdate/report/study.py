@@ -9,7 +9,7 @@ import pandas as pd
 from dynupdate.report import study_charts as charts
 from dynupdate.report.page import render
 from dynupdate.report.study_charts import ARM, ArmKey
-from dynupdate.updating.strategies import STRATEGIES
+from dynupdate.update.strategies import STRATEGIES
 
 
 @dataclass(frozen=True, eq=False)

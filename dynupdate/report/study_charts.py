@@ -14,7 +14,7 @@ from dynupdate.report.figures import HALF, SQUARE, WIDE, canvas, period_axis, sa
 from dynupdate.report.palette import INK, MUTED
 from dynupdate.stats.intervals import z_for
 from dynupdate.stats.logistic import Floats
-from dynupdate.updating.strategies import STRATEGIES
+from dynupdate.update.strategies import STRATEGIES
 
 ArmKey = tuple[str, int, int]
 ARM = ["strategy", "interval", "window"]

@@ -7,9 +7,9 @@ import numpy as np
 from pydantic import ValidationError
 
 from dynupdate.config import Config
+from dynupdate.config.update import Policy
 from dynupdate.errors import InputError
-from dynupdate.updating.policy import Policy
-from dynupdate.updating.strategies import STRATEGIES
+from dynupdate.update.strategies import STRATEGIES
 
 PUBLISHED = ("never", "intercept", "intercept-slope", "refit", "closed-test")
 SIZES = (1, 2, 4, 8)

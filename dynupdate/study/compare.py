@@ -11,8 +11,8 @@ from dynupdate.study.arms import NEVER, Arm, grid, in_order
 from dynupdate.study.measure import run_arms
 from dynupdate.study.prepare import prepare
 from dynupdate.study.results import Study
-from dynupdate.study.spread import Progress, Spread
-from dynupdate.updating.strategies import STRATEGIES
+from dynupdate.study.workers import Progress, Workers
+from dynupdate.update.strategies import STRATEGIES
 
 
 def compare(
@@ -33,7 +33,7 @@ def compare(
     `data` stands in for the config's source. `as_published` is the paper's design, with no outcome delay and no
     guards. `cluster` is the address of a Dask scheduler, to which the encoded rows are then sent.
     """
-    spread = Spread(workers, cluster, progress)
+    spread = Workers(workers, cluster, progress)
     arms, notes = grid(config, strategies, intervals, windows, as_published=as_published)
     with threadpool_limits(1):
         prepared = prepare(config, data, through, as_published=as_published)

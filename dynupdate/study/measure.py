@@ -6,13 +6,13 @@ from math import nan
 
 import numpy as np
 
-from dynupdate.review.profile import missing_because, too_few
+from dynupdate.config.update import Policy
+from dynupdate.monitor.profile import missing_because, too_few
 from dynupdate.stats import metrics
 from dynupdate.stats.intervals import around, z_for
 from dynupdate.stats.logistic import Floats
-from dynupdate.study.history import Course, History
-from dynupdate.updating.policy import Policy
-from dynupdate.updating.strategy import HELD, KEEP
+from dynupdate.study.backtest import Course, History
+from dynupdate.update.strategy import HELD, KEEP
 
 _TOTALS = ("brier", "observed_over_expected")
 GROUP_COLUMNS = ("patients", "events", "mean_risk", "event_rate")

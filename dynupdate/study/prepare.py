@@ -6,14 +6,14 @@ from datetime import date
 import numpy as np
 import pandas as pd
 
-from dynupdate.baseline import build_baseline
 from dynupdate.config import Config
 from dynupdate.data.contract import RowFlow
 from dynupdate.data.extract import ID
 from dynupdate.data.readiness import first_waiting
 from dynupdate.errors import InputError
-from dynupdate.intake import take_in
-from dynupdate.study.history import History
+from dynupdate.job.intake import take_in
+from dynupdate.model.baseline import build_baseline
+from dynupdate.study.backtest import History
 
 
 @dataclass(frozen=True, repr=False, eq=False)

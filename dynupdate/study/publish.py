@@ -36,7 +36,7 @@ def publish(study: Study, folder: str | Path, *, report: bool = True, log: bool 
     write_files(Path(folder), files, outdated=FULL)
     if not log:
         return None
-    from dynupdate.tracking.study_log import log_study
+    from dynupdate.ledger.study_log import log_study
 
     design = {"as_published": str(study.as_published), "through": study.labels[-1]}
     return log_study(study.config, design, study.summary, study.periods, str(study.recommendation), files)

@@ -7,11 +7,11 @@ from itertools import groupby
 
 import numpy as np
 
+from dynupdate.config.update import DEFAULT_WINDOW, Policy
 from dynupdate.stats.logistic import Floats
 from dynupdate.stats.paired import FEWEST_PERIODS, paired_difference
 from dynupdate.study.arms import DEFAULT, NEVER, Arm
-from dynupdate.updating.policy import DEFAULT_WINDOW, Policy
-from dynupdate.updating.strategies import STRATEGIES
+from dynupdate.update.strategies import STRATEGIES
 
 _UNTESTED = ["It is recommended only because it is the default."]
 

@@ -7,8 +7,8 @@ import pandas as pd
 import pyarrow as pa
 from pyarrow import csv
 
-from dynupdate.data.simulate import config_text
 from dynupdate.study.folder import write_files
+from dynupdate.study.simulate import config_text
 
 
 def write_registry(registry: pd.DataFrame, out: Path) -> tuple[Path, Path]:

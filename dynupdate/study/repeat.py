@@ -11,12 +11,12 @@ import numpy as np
 import pandas as pd
 
 from dynupdate.config import Config
-from dynupdate.data.simulate import EVENT_RATE, VOLUME, check_design, config_text, simulate_registry
 from dynupdate.errors import InputError
 from dynupdate.study import measure
 from dynupdate.study.arms import NEVER, Arm, grid, in_order
 from dynupdate.study.prepare import prepare
-from dynupdate.study.spread import Progress, Spread
+from dynupdate.study.simulate import EVENT_RATE, VOLUME, check_design, config_text, simulate_registry
+from dynupdate.study.workers import Progress, Workers
 
 MAX_HISTORIES = 100_000
 _MEDIANS = ["brier", "auc", "hosmer_lemeshow", "calibration_intercept", "calibration_slope", "updates", "held"]
@@ -75,7 +75,7 @@ def repeat(
     arms = in_order([NEVER, *grid(_config(), strategies, intervals, windows, as_published=as_published)[0]])
     design, seeds = _Design(drift, volume, event_rate, arms, as_published), range(seed, seed + histories)
     seconds = histories * (len(arms) + 10) * (0.01 + 1.5e-5 * volume)
-    done = Spread(workers, cluster, progress).map(_history, design, seeds, seconds=seconds)
+    done = Workers(workers, cluster, progress).map(_history, design, seeds, seconds=seconds)
     refusals = [each for each in done if isinstance(each, InputError)]
     if len(refusals) == histories:
         raise InputError("No history has enough events for a baseline; raise the volume or the event rate.")

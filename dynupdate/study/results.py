@@ -13,10 +13,10 @@ from dynupdate.stats.logistic import Floats
 from dynupdate.stats.paired import holm, not_beaten, paired_difference, wilcoxon
 from dynupdate.study import measure, tables
 from dynupdate.study.arms import NEVER, Arm
-from dynupdate.study.history import History
+from dynupdate.study.backtest import History
 from dynupdate.study.prepare import Prepared
 from dynupdate.study.recommend import Recommendation, recommend
-from dynupdate.study.spread import Spread
+from dynupdate.study.workers import Workers
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -74,7 +74,7 @@ class Study:
         history, summary, periods = self.history, self.summary_with_never, self._periods
         courses = [result.course for result in self.results.values()]
         seconds = history.seconds(len(courses))
-        spread = Spread(self.workers)
+        spread = Workers(self.workers)
         scores = spread.map(measure.by_period, history, courses, seconds=2 * seconds, threads=history.long)
         groups = spread.map(measure.calibration_groups, history, courses, seconds=seconds / 10, threads=True)
         calibration = [arm._asdict() | row for arm, rows in zip(self.results, groups, strict=True) for row in rows]

@@ -10,9 +10,9 @@ import pandas as pd
 from dynupdate.stats.logistic import Floats
 from dynupdate.stats.paired import holm, wilcoxon
 from dynupdate.study.arms import NEVER, Arm
-from dynupdate.study.history import History
-from dynupdate.updating.strategies import STRATEGIES
-from dynupdate.updating.strategy import HELD, KEEP
+from dynupdate.study.backtest import History
+from dynupdate.update.strategies import STRATEGIES
+from dynupdate.update.strategy import HELD, KEEP
 
 _ARM = list(Arm._fields)
 

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from tests.extracts import Registry, changed
-from tests.project import attempt, patients
+from tests.folder import attempt, patients
 
 FRAME = patients()
 

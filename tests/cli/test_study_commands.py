@@ -7,10 +7,10 @@ import pytest
 
 from dynupdate import compare, load_config
 from dynupdate.cli import study_commands
-from dynupdate.data import simulate
+from dynupdate.study import simulate
 from dynupdate.study.publish import FULL
 from dynupdate.study.repeat import repeat
-from tests.project import Project, attempt
+from tests.folder import Folder, attempt
 
 ONE = ["--strategy", "intercept", "--interval", 1, "--window", 2]
 
@@ -20,7 +20,7 @@ def listed(folder):
 
 
 def test_compare_writes_its_tables_and_logs_them_with_no_patient_and_no_model(tmp_path):
-    project, out = Project(tmp_path), tmp_path / "out"
+    project, out = Folder(tmp_path), tmp_path / "out"
     result = project.do("compare", *ONE, "--strategy", "never", "--through", "2021Q3", "--out", out, "--log")
     assert listed(out) == set(FULL)
     study = compare(
@@ -54,7 +54,7 @@ def test_compare_writes_its_tables_and_logs_them_with_no_patient_and_no_model(tm
 
 
 def test_no_report_needs_no_store_and_no_slow_library(tmp_path):
-    Project(tmp_path)
+    Folder(tmp_path)
     command = [sys.executable, "-X", "importtime", "-m", "dynupdate", "compare", "--as-published", "--no-report"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
@@ -65,7 +65,7 @@ def test_no_report_needs_no_store_and_no_slow_library(tmp_path):
 
 
 def test_compare_leaves_a_users_files_alone(tmp_path):
-    project = Project(tmp_path)
+    project = Folder(tmp_path)
     (tmp_path / "report.html").write_text("mine")
     refused = project.attempt("compare", *ONE, "--out", tmp_path)
     assert (refused.code, "report.html, which dynupdate did not write" in refused.err) == (2, True)
@@ -95,7 +95,7 @@ def test_simulate_writes_a_registry_that_its_config_reads(tmp_path, out, source,
 
 
 def test_simulate_leaves_a_users_config_alone(tmp_path):
-    before = Project(tmp_path).path.read_text()
+    before = Folder(tmp_path).path.read_text()
     assert attempt("simulate", "--out", tmp_path).code == 2
     assert (tmp_path / "dynupdate.toml").read_text() == before
     assert listed(tmp_path) == {"dynupdate.toml", "patients.csv"}

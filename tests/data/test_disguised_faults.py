@@ -9,7 +9,7 @@ import pytest
 
 from dynupdate.data.extract import DAY, OUTCOME
 from tests.extracts import Registry, changed
-from tests.project import patients
+from tests.folder import patients
 
 FRAME = patients()
 

@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 
 from dynupdate.data import cells, contract
 from dynupdate.data.extract import DAY, OUTCOME
-from dynupdate.data.follow_up import last_supported
+from dynupdate.data.reach import last_supported
 from tests.extracts import Registry, changed
-from tests.project import patients
+from tests.folder import patients
 
 FRAME = patients()
 SAMPLE = "id,date,outcome,age,sex\n1,2020-01-31,1,61.5,male\n2,2020-02-29,0,,Féminin\n3,2020-03-01,,-0.25,07\n"

@@ -13,7 +13,7 @@ import pytest
 from dynupdate import InputError
 from dynupdate.data.sources import table, text
 from tests.extracts import Registry, changed
-from tests.project import patients
+from tests.folder import patients
 
 FRAME = changed(changed(patients(periods=6, size=60), "age", {7: np.nan}), "outcome", {9: np.nan}).infer_objects()
 FRAME["sex"] = changed(FRAME, "sex", {11: None}).sex.replace("female", "féminin").astype("str")

@@ -11,7 +11,7 @@ import sqlalchemy as sa
 from dynupdate.data.extract import _Reading
 from dynupdate.errors import UnavailableError
 from tests.extracts import Registry
-from tests.project import patients
+from tests.folder import patients
 from tests.servers import free_port
 
 FRAME = patients()
@@ -83,6 +83,6 @@ def test_postgresql(tmp_path, postgres, monkeypatch):
     monkeypatch.setenv("REGISTRY_PASSWORD", url.password)
     assert registry.read().tallies == clean
     assert_skips(registry)
-    registry.configure(data={"query": 'SELECT "Id"::int AS id, "Date", "Outcome", "Age", "Sex" FROM registry'})
+    registry.configure(data={"query": 'SELECT "Id"::int AS id, "Date", "RunResult", "Age", "Sex" FROM registry'})
     assert "`query` failed" in registry.refusal()
     assert "P0000" not in registry.refusal()

@@ -8,7 +8,7 @@ import pytest
 
 from dynupdate import compare, load_config
 from tests import servers
-from tests.project import Project
+from tests.folder import Folder
 
 SCRIPT = """
 import sys
@@ -24,7 +24,7 @@ with mock.patch("dynupdate.study.compare.prepare", side_effect=ValueError("patie
 
 @pytest.mark.slow
 def test_the_flow_writes_the_study_and_gives_prefect_no_patient(tmp_path):
-    project = Project(tmp_path / "project")
+    project = Folder(tmp_path / "project")
     with servers.prefect_server(tmp_path / "prefect") as environment:
         subprocess.run([sys.executable, "-c", SCRIPT, project.path], env=environment, cwd=tmp_path, check=True)
     arm = {"strategies": ["refit"], "intervals": [2], "windows": [3]}

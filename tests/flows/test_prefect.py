@@ -13,7 +13,7 @@ import pytest
 
 from tests import servers
 from tests.docs import ROOT, blocks
-from tests.project import Project, patients
+from tests.folder import Folder, patients
 
 pytestmark = pytest.mark.slow
 
@@ -63,7 +63,7 @@ def prefect(tmp_path_factory):
 
 def test_each_deployment_promotes_a_model_on_an_mlflow_server_with_postgresql(prefect, postgres, tmp_path):
     with servers.mlflow_server(postgres(), tmp_path) as uri:
-        project = Project(tmp_path / "project", store={"uri": uri})
+        project = Folder(tmp_path / "project", store={"uri": uri})
         shutil.copy(ROOT / "prefect.yaml", project.folder)
         shutil.copytree(ROOT / "flows", project.folder / "flows")
         prefect.cli("deploy", "--all", cwd=project.folder)
@@ -74,7 +74,7 @@ def test_each_deployment_promotes_a_model_on_an_mlflow_server_with_postgresql(pr
         prefect.cli("deployment", "run", "dynupdate-backfill/backfill", "--param", "through=2021Q2", *watch)
         assert project.aliases() == {"champion": 3}
         prefect.cli("deployment", "run", "dynupdate-update/update", *watch)
-        direct = Project(tmp_path / "direct")
+        direct = Folder(tmp_path / "direct")
         direct.do("run")
         assert project.snapshot() == direct.snapshot()
 
@@ -103,7 +103,7 @@ def test_each_alert_is_an_event_and_the_documented_automation_posts_it_to_a_webh
         frame = patients(periods=9, size=600)
         awaited = frame.date >= "2022-01-01"  # older patients, whose outcomes are late
         frame = frame.assign(age=frame.age + 15 * awaited, outcome=frame.outcome.mask(awaited))
-        project = Project(tmp_path, frame, "alerting", update={"strategy": "intercept", "max_shift": 0.001})
+        project = Folder(tmp_path, frame, "alerting", update={"strategy": "intercept", "max_shift": 0.001})
         assert prefect.python("dynupdate", "run", cwd=tmp_path).returncode == 0
         project.save(project.frame.drop(columns="age"))
         failed = prefect.python("dynupdate", "run", cwd=tmp_path)
@@ -118,7 +118,7 @@ def test_each_alert_is_an_event_and_the_documented_automation_posts_it_to_a_webh
 
 
 def test_only_input_and_output_are_retried(prefect, tmp_path):
-    project = Project(tmp_path, name="offline", store={"uri": f"http://127.0.0.1:{servers.free_port()}"})
+    project = Folder(tmp_path, name="offline", store={"uri": f"http://127.0.0.1:{servers.free_port()}"})
     assert prefect.python("dynupdate", "run", cwd=tmp_path).returncode == 1
     project.name = "unreadable"
     project.configure(store={"uri": None}, data={"source": "absent.csv"})
@@ -133,7 +133,7 @@ def test_only_input_and_output_are_retried(prefect, tmp_path):
 
 @pytest.mark.parametrize("where", ["workers", "here"])
 def test_a_fleet_goes_on_past_a_model_that_fails(prefect, tmp_path, where):
-    sites = {name: Project(tmp_path / "models" / name, patients(seed=i), name) for i, name in enumerate("abc")}
+    sites = {name: Folder(tmp_path / "models" / name, patients(seed=i), name) for i, name in enumerate("abc")}
     sites["b"].save(sites["b"].frame.drop(columns="age"))
     (tmp_path / "models" / "d.toml").write_text("name = ")
     options = []
@@ -153,7 +153,7 @@ def test_a_fleet_goes_on_past_a_model_that_fails(prefect, tmp_path, where):
 
 
 def test_an_absent_prefect_server_is_named(tmp_path):
-    Project(tmp_path)
+    Folder(tmp_path)
     absent = {"PREFECT_API_URL": f"http://127.0.0.1:{servers.free_port()}/api", "PREFECT_HOME": str(tmp_path)}
     prefect = Prefect(absent | {"PREFECT_CLIENT_MAX_RETRIES": "0"})
     done = prefect.python("dynupdate", "run", cwd=tmp_path)

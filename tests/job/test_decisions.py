@@ -3,14 +3,14 @@ from datetime import date, timedelta
 import pytest
 
 from dynupdate import load_config
-from dynupdate.job.lookup import find_model
-from tests.project import Project, patients
+from dynupdate.job.queries import find_model
+from tests.folder import Folder, patients
 
 WHO = ("--by", "The committee", "--reason", "as agreed")
 
 
 def test_under_review_nothing_is_promoted_until_a_person_approves(tmp_path):
-    project = Project(tmp_path, update={"strategy": "intercept", "promotion": "review"})
+    project = Folder(tmp_path, update={"strategy": "intercept", "promotion": "review"})
     project.do("backfill", "--through", "2021Q2")
     assert project.aliases() == {"champion": 1, "challenger": 3}
     assert "Version 3" in project.alerts()["challenger-waiting"]
@@ -38,7 +38,7 @@ def test_under_review_nothing_is_promoted_until_a_person_approves(tmp_path):
 
 
 def test_a_large_move_waits_as_the_challenger(tmp_path):
-    project = Project(tmp_path, update={"strategy": "intercept", "window": 1, "max_shift": 0.01})
+    project = Folder(tmp_path, update={"strategy": "intercept", "window": 1, "max_shift": 0.01})
     project.do("backfill", "--through", "2021Q1")
     assert project.aliases() == {"champion": 1, "challenger": 2}
     assert {"update-held", "challenger-waiting"} <= set(project.alerts())
@@ -48,7 +48,7 @@ def test_a_large_move_waits_as_the_challenger(tmp_path):
 
 
 def test_rollback_walks_back_and_the_next_run_builds_on_it(tmp_path):
-    project = Project(tmp_path, update={"strategy": "refit"})
+    project = Folder(tmp_path, update={"strategy": "refit"})
     project.do("backfill", "--through", "2021Q3")
     for expected in (3, 2, 1):
         project.decide("rollback")
@@ -67,7 +67,7 @@ def test_adaptive_goes_on_from_the_model_that_a_person_put_back(tmp_path):
     frame = patients(size=600)
     last = frame.date >= "2021-10-01"
     frame = frame[~last | (frame.index % 40 == 0)]  # too few to move the model far
-    project = Project(tmp_path, frame)
+    project = Folder(tmp_path, frame)
     project.do("backfill", "--through", "2021Q3")
     project.decide("rollback", "--to", 1)
     project.do("run")
@@ -76,7 +76,7 @@ def test_adaptive_goes_on_from_the_model_that_a_person_put_back(tmp_path):
 
 
 def test_an_alias_moved_in_mlflow_is_recorded_and_respected(tmp_path):
-    project = Project(tmp_path, update={"strategy": "intercept"})
+    project = Folder(tmp_path, update={"strategy": "intercept"})
     project.do("backfill", "--through", "2021Q2")
     project.client.set_registered_model_alias("risk", "champion", "1")
     assert "champion-moved" in project.alerts() and project.status()["champion"] == 1
@@ -89,7 +89,7 @@ def test_an_alias_moved_in_mlflow_is_recorded_and_respected(tmp_path):
 
 @pytest.mark.parametrize("meddle", ["delete the version", "promote a stranger"])
 def test_a_champion_that_cannot_be_built_on_stops_the_job_until_a_rollback(tmp_path, meddle):
-    project = Project(tmp_path)
+    project = Folder(tmp_path)
     project.do("backfill", "--through", "2021Q2")
     if meddle == "delete the version":
         project.client.delete_model_version("risk", "3")
@@ -105,7 +105,7 @@ def test_a_champion_that_cannot_be_built_on_stops_the_job_until_a_rollback(tmp_p
 
 
 def test_a_moved_challenger_alias_must_not_pass_for_the_candidate(tmp_path):
-    project = Project(tmp_path, update={"strategy": "intercept", "max_shift": 0.001})
+    project = Folder(tmp_path, update={"strategy": "intercept", "max_shift": 0.001})
     project.do("backfill", "--through", "2021Q2")
     project.client.set_registered_model_alias("risk", "challenger", "2")
     assert "--version" in project.attempt("approve", *WHO).err
@@ -114,7 +114,7 @@ def test_a_moved_challenger_alias_must_not_pass_for_the_candidate(tmp_path):
 
 
 def test_the_same_rollback_again_restores_a_removed_alias(tmp_path):
-    project = Project(tmp_path)
+    project = Folder(tmp_path)
     project.do("backfill", "--through", "2021Q1")
     for _ in range(2):
         project.decide("rollback", "--to", 1)

@@ -4,13 +4,13 @@ import pytest
 
 from dynupdate.errors import InputError
 from dynupdate.job.fleet import enlist
-from tests.project import Project
+from tests.folder import Folder
 
 
 def test_two_configs_that_would_update_one_model_are_both_stopped(tmp_path):
-    project = Project(tmp_path, name="twin")
+    project = Folder(tmp_path, name="twin")
     shutil.copy(project.path, tmp_path / "copy.toml")
-    Project(tmp_path / "elsewhere", name="twin")
+    Folder(tmp_path / "elsewhere", name="twin")
     (tmp_path / "pyproject.toml").touch()
     failed = {member.label: bool(member.failure) for member in enlist(tmp_path)}
     assert failed == {"copy.toml": True, "dynupdate.toml": True, "elsewhere/dynupdate.toml": False}

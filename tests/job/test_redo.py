@@ -3,8 +3,8 @@ from unittest import mock
 import pytest
 from mlflow import MlflowClient
 
-from dynupdate.updating.step import step
-from tests.project import Project, patients
+from dynupdate.update.step import step
+from tests.folder import Folder, patients
 
 
 def corrected(frame):
@@ -18,7 +18,7 @@ def figures(project):
 
 
 def test_corrections_are_reported_and_stand_until_a_redo(tmp_path):
-    project, fresh = Project(tmp_path / "a"), Project(tmp_path / "b", corrected(patients()))
+    project, fresh = Folder(tmp_path / "a"), Folder(tmp_path / "b", corrected(patients()))
     project.do("run")
     fresh.do("run")
     before, old_rows = project.snapshot(), project.history()
@@ -48,14 +48,14 @@ def test_corrections_are_reported_and_stand_until_a_redo(tmp_path):
 
 
 def test_a_redo_takes_todays_policy_and_can_start_at_the_baseline(tmp_path):
-    project = Project(tmp_path / "a")
+    project = Folder(tmp_path / "a")
     project.do("run")
     project.decide("rollback")
     project.save(project.frame[20:])
     assert "the baseline to 2020Q4 (-20 patients" in project.do("run").err
     project.configure(update={"strategy": "refit"})
     assert "Decisions that people made" in project.do("backfill", "--redo-from", "2020Q1").out
-    fresh = Project(tmp_path / "b", project.frame, update={"strategy": "refit"})
+    fresh = Folder(tmp_path / "b", project.frame, update={"strategy": "refit"})
     fresh.do("run")
     assert figures(project) == figures(fresh)
     assert project.equation() == fresh.equation()
@@ -71,7 +71,7 @@ def test_a_redo_takes_todays_policy_and_can_start_at_the_baseline(tmp_path):
     ],
 )
 def test_a_request_that_cannot_be_met_changes_nothing(tmp_path, arguments, named):
-    project = Project(tmp_path, update={"strategy": "never"})
+    project = Folder(tmp_path, update={"strategy": "never"})
     project.do("run")
     before = project.history()
     result = project.attempt("backfill", *arguments)
@@ -80,7 +80,7 @@ def test_a_request_that_cannot_be_met_changes_nothing(tmp_path, arguments, named
 
 
 def test_without_the_check_old_rows_are_not_compared(tmp_path):
-    project = Project(tmp_path, data={"check_history": False})
+    project = Folder(tmp_path, data={"check_history": False})
     project.do("backfill", "--through", "2021Q3")
     project.save(corrected(project.frame))
     assert "changed" not in project.do("run").err
@@ -105,21 +105,21 @@ def interrupted(project):
 
 
 def test_a_plain_run_completes_an_interrupted_redo(tmp_path):
-    project = interrupted(Project(tmp_path))
+    project = interrupted(Folder(tmp_path))
     project.do("run")
     assert [row["version"] for row in project.history()] == [2, 6, 7, 8] and project.aliases() == {"champion": 8}
 
 
 def test_a_rollback_ends_an_interrupted_redo_for_good(tmp_path):
-    project = interrupted(Project(tmp_path))
+    project = interrupted(Folder(tmp_path))
     project.decide("rollback")
     project.do("run")
     assert project.aliases() == {"champion": 4} and project.versions()[5].tags["superseded"] == "true"
 
 
 def test_decisions_on_models_that_a_redo_keeps_still_hold(tmp_path):
-    reviewed = Project(tmp_path / "a", update={"strategy": "intercept", "promotion": "review", "interval": 2})
-    automatic = Project(tmp_path / "b", update={"strategy": "intercept"})
+    reviewed = Folder(tmp_path / "a", update={"strategy": "intercept", "promotion": "review", "interval": 2})
+    automatic = Folder(tmp_path / "b", update={"strategy": "intercept"})
     for project, decision in ((reviewed, ["reject"]), (automatic, ["rollback", "--to", 1])):
         project.do("backfill", "--through", "2021Q3")
         project.decide(*decision)
@@ -131,7 +131,7 @@ def test_decisions_on_models_that_a_redo_keeps_still_hold(tmp_path):
 
 
 def test_a_redo_on_a_deleted_version_is_refused(tmp_path):
-    project = Project(tmp_path)
+    project = Folder(tmp_path)
     project.do("backfill", "--through", "2021Q1")
     project.client.delete_model_version("risk", "1")
     assert "version 1, which was deleted" in project.attempt("backfill", "--redo-from", "2021Q1").err

@@ -12,7 +12,7 @@ from mlflow.utils.file_utils import local_file_uri_to_path
 from dynupdate import load_config
 from dynupdate.job.plan import Request
 from dynupdate.job.run import Hooks, run_job
-from tests.project import Project, patients
+from tests.folder import Folder, patients
 
 REVIEW = {"subgroups": ["sex"], "site": "site", "thresholds": [0.25]}
 
@@ -40,7 +40,7 @@ def report(project):
 def whole(tmp_path_factory):
     frame = with_sites(patients(10))
     frame = frame.drop(frame.index[900:1040])  # 2021Q3 is too small to describe by itself
-    project = Project(
+    project = Folder(
         tmp_path_factory.mktemp("whole"), frame, review=REVIEW, update={"strategy": "intercept", "window": 1}
     )
     project.do("backfill")
@@ -48,7 +48,7 @@ def whole(tmp_path_factory):
 
 
 def test_one_run_or_many_store_the_same_review(whole, tmp_path):
-    stepwise = Project(tmp_path, whole.frame, **whole.tables)
+    stepwise = Folder(tmp_path, whole.frame, **whole.tables)
     for period in ("2021Q1", "2021Q2", "2021Q3", "2021Q4", "2022Q1", "2022Q2"):
         stepwise.do("backfill", "--through", period)
         ours, theirs = (stored(project, period, "record.json") for project in (stepwise, whole))
@@ -99,7 +99,7 @@ def test_the_report_overwrites_no_data_file(whole):
 
 
 def test_the_report_follows_decisions_and_a_redo(tmp_path):
-    project = Project(tmp_path, update={"strategy": "intercept", "promotion": "review"}, review={"confidence": 0.8})
+    project = Folder(tmp_path, update={"strategy": "intercept", "promotion": "review"}, review={"confidence": 0.8})
     project.do("backfill", "--through", "2020Q4")
     assert "The baseline is registered as version 1" in report(project)
     project.do("backfill", "--through", "2021Q2")
@@ -128,7 +128,7 @@ def test_a_newer_summary_is_refused(whole):
 def test_worsening_care_still_rings_the_baselines_alarm_once_updating_has_hidden_it(tmp_path):
     frame = patients(9, 500)
     frame.loc[(frame.index >= 2000) & (frame.index % 3 == 0), "outcome"] = 1
-    project = Project(tmp_path, frame, update={"strategy": "intercept", "window": 1})
+    project = Folder(tmp_path, frame, update={"strategy": "intercept", "window": 1})
     announced = []  # the flow makes an event of each
     run_job(load_config(project.path), Request(date.today()), Hooks(on_alert=announced.append))
     assert announced[0].kind == "drift-alarm"
@@ -146,7 +146,7 @@ def test_early_warnings_come_from_immature_rows_that_had_arrived(tmp_path):
     frame.loc[late & (frame.index % 2 == 0), "age"] = np.nan
     frame.loc[frame.index[late][:7], "sex"] = ["diverse"] * 6 + ["Jane Doe"]
     frame.loc[frame.date >= "2021-07-01", "outcome"] = 1  # nothing may come of outcomes that are not mature
-    project = Project(tmp_path, frame, data={"horizon": "6 months"})
+    project = Folder(tmp_path, frame, data={"horizon": "6 months"})
 
     def warnings(day):
         return [each["text"] for each in project.status("--as-of", day)["alerts"] if each["kind"] == "early-warning"]
@@ -166,12 +166,12 @@ def test_early_warnings_come_from_immature_rows_that_had_arrived(tmp_path):
 @pytest.mark.parametrize("column", ["id", "chart_number"])
 def test_a_column_like_an_id_is_refused_before_anything_is_stored(tmp_path, column):
     frame = patients()
-    project = Project(tmp_path, frame.assign(chart_number=frame.id), review={"site": column})
+    project = Folder(tmp_path, frame.assign(chart_number=frame.id), review={"site": column})
     result = project.attempt("backfill")
     assert result.code == 2 and f"`{column}`" in result.err and "P00" not in result.err
     assert not (tmp_path / "mlruns").exists()
 
 
 def test_a_threshold_in_percent_is_refused(tmp_path):
-    result = Project(tmp_path, review={"thresholds": 20}).attempt("backfill")
+    result = Folder(tmp_path, review={"thresholds": 20}).attempt("backfill")
     assert result.code == 2 and "0.2 for 20%" in result.err

@@ -2,12 +2,12 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from tests.project import Project
+from tests.folder import Folder
 
 
 @pytest.fixture
 def reviewed(tmp_path):
-    project = Project(tmp_path, update={"strategy": "intercept", "promotion": "review"})
+    project = Folder(tmp_path, update={"strategy": "intercept", "promotion": "review"})
     project.do("backfill", "--through", "2021Q2")
     return project
 

@@ -8,8 +8,8 @@ import pytest
 
 import dynupdate
 from dynupdate import load_config
-from dynupdate.job.lookup import find_model
-from tests.project import Project, patients
+from dynupdate.job.queries import find_model
+from tests.folder import Folder, patients
 
 
 def files_of(folder):
@@ -18,7 +18,7 @@ def files_of(folder):
 
 @pytest.mark.parametrize("update", [{}, {"strategy": "closed-test", "interval": 2, "window": 3, "alpha": 0.5}])
 def test_any_schedule_gives_one_history_and_a_rerun_adds_nothing(tmp_path, update):
-    whole, stepwise, late = (Project(tmp_path / name, update=update) for name in "abc")
+    whole, stepwise, late = (Folder(tmp_path / name, update=update) for name in "abc")
     whole.do("backfill")
     for day in ("2020-12-31", "2021-02-01", "2021-05-01", "2021-08-01", "2021-11-01", "2022-02-01"):
         stepwise.do("run", "--as-of", day)
@@ -34,7 +34,7 @@ def test_any_schedule_gives_one_history_and_a_rerun_adds_nothing(tmp_path, updat
 
 
 def test_a_period_waits_until_the_day_it_matures(tmp_path):
-    project = Project(tmp_path)
+    project = Folder(tmp_path)
     assert "matures on 2021-01-30" in project.do("run", "--as-of", "2021-01-29").err
     assert not (tmp_path / "mlruns").exists()
     project.do("run", "--as-of", "2021-04-29")
@@ -45,7 +45,7 @@ def test_a_period_waits_until_the_day_it_matures(tmp_path):
 
 
 def test_a_day_in_the_future_matures_nothing(tmp_path):
-    project = Project(tmp_path, data={"horizon": "90 years"})
+    project = Folder(tmp_path, data={"horizon": "90 years"})
     assert "matures on 2110-12-31" in project.do("run", "--as-of", "2200-01-01").err
 
 
@@ -54,7 +54,7 @@ def test_outcomes_change_no_risk_before_they_have_matured(tmp_path):
     changed = frame.assign(outcome=frame.outcome.mask((frame.date >= "2021-04-01") & (frame.age > 68), 0))
     risks = []
     for name, rows in (("a", frame), ("b", changed)):
-        project = Project(tmp_path / name, rows, data={"horizon": "6 months"})
+        project = Folder(tmp_path / name, rows, data={"horizon": "6 months"})
         project.do("run")
         days = [date(2021, 12, 31), date(2022, 1, 1)]  # 2021Q2 matures on the first of them
         risks.append([find_model(load_config(project.path), on=day)[1].risks(frame)[0] for day in days])
@@ -63,7 +63,7 @@ def test_outcomes_change_no_risk_before_they_have_matured(tmp_path):
 
 
 def test_the_headline_brier_score_is_that_of_the_model_in_force(tmp_path):
-    project = Project(tmp_path, update={"strategy": "refit"})
+    project = Folder(tmp_path, update={"strategy": "refit"})
     project.do("run")
     quarters = project.frame.date.dt.to_period("Q").astype(str)
     for row, version in zip(project.history(), (1, 1, 2, 3), strict=True):
@@ -77,7 +77,7 @@ def test_the_headline_brier_score_is_that_of_the_model_in_force(tmp_path):
 def test_empty_and_event_free_periods_are_recorded_and_held(tmp_path):
     frame = patients()
     quarters = frame.date.dt.to_period("Q").astype(str)
-    project = Project(tmp_path, frame.assign(outcome=frame.outcome.mask(quarters == "2021Q3", 0))[quarters != "2021Q2"])
+    project = Folder(tmp_path, frame.assign(outcome=frame.outcome.mask(quarters == "2021Q3", 0))[quarters != "2021Q2"])
     project.do("backfill", "--through", "2021Q3")
     assert "no events" in project.alerts()["update-held"]
     project.do("run")
@@ -100,7 +100,7 @@ def test_empty_and_event_free_periods_are_recorded_and_held(tmp_path):
     ],
 )
 def test_bad_input_exits_2_and_leaves_the_store_as_it_was(tmp_path, spoil, named):
-    fresh, running = Project(tmp_path / "fresh"), Project(tmp_path / "running")
+    fresh, running = Folder(tmp_path / "fresh"), Folder(tmp_path / "running")
     running.do("backfill", "--through", "2021Q1")
     before = files_of(running.folder / "mlruns")
     for project in (fresh, running):
@@ -114,7 +114,7 @@ def test_bad_input_exits_2_and_leaves_the_store_as_it_was(tmp_path, spoil, named
 
 def test_a_period_with_too_many_unscorable_rows_stops_the_run_until_the_config_maps_them(tmp_path):
     frame = patients()
-    project = Project(
+    project = Folder(
         tmp_path, frame.assign(sex=frame.sex.mask((frame.date >= "2021-07-01") & (frame.sex == "male"), "m"))
     )
     result = project.attempt("run")
@@ -124,7 +124,7 @@ def test_a_period_with_too_many_unscorable_rows_stops_the_run_until_the_config_m
 
     project.configure(data={"columns": {"sex": {"map": {"m": "male"}}}})
     project.do("run")
-    clean = Project(tmp_path / "clean", frame)
+    clean = Folder(tmp_path / "clean", frame)
     clean.do("run")
     assert [row["brier"] for row in project.history()] == [row["brier"] for row in clean.history()]
     assert project.equation(4).coefficients == project.equation(3).coefficients
@@ -133,7 +133,7 @@ def test_a_period_with_too_many_unscorable_rows_stops_the_run_until_the_config_m
 
 
 def test_a_changed_policy_applies_from_the_next_period_and_is_recorded(tmp_path):
-    project, always = Project(tmp_path / "a", update={"strategy": "intercept"}), Project(tmp_path / "b")
+    project, always = Folder(tmp_path / "a", update={"strategy": "intercept"}), Folder(tmp_path / "b")
     project.do("backfill", "--through", "2021Q1")
     for strategy, through in (("adaptive", "2021Q2"), ("refit", "2021Q3"), ("adaptive", "2021Q4")):
         project.configure(update={"strategy": strategy})
@@ -146,7 +146,7 @@ def test_a_changed_policy_applies_from_the_next_period_and_is_recorded(tmp_path)
 
 
 def test_a_different_model_under_the_same_name_is_refused(tmp_path):
-    project = Project(tmp_path, patients().assign(died=lambda frame: frame.outcome))
+    project = Folder(tmp_path, patients().assign(died=lambda frame: frame.outcome))
     project.do("backfill", "--through", "2021Q1")
     project.configure(model={"formula": "age+sex"})
     project.do("backfill", "--through", "2021Q1")
@@ -166,7 +166,7 @@ def test_a_different_model_under_the_same_name_is_refused(tmp_path):
 
 
 def test_status_names_late_data_and_periods_that_no_run_has_taken(tmp_path):
-    project = Project(tmp_path, data={"followed_until": None})
+    project = Folder(tmp_path, data={"followed_until": None})
     project.do("backfill", "--through", "2021Q1")
     status = project.status()
     assert (status["champion"], status["ready"]) == (2, ["2021Q2"])
@@ -190,7 +190,7 @@ def test_status_names_late_data_and_periods_that_no_run_has_taken(tmp_path):
     ],
 )
 def test_public_cohorts_match_r_until_a_guard_acts(tmp_path, shared, cohort, delay, strategy):
-    project = Project(tmp_path, name=cohort)
+    project = Folder(tmp_path, name=cohort)
     shutil.copy(shared / "data" / f"{cohort}.csv", tmp_path)
     project.path.write_text((shared / "data" / f"{cohort}.toml").read_text() + f'\n[update]\nstrategy = "{strategy}"\n')
     project.do("backfill")
@@ -206,7 +206,7 @@ def test_public_cohorts_match_r_until_a_guard_acts(tmp_path, shared, cohort, del
 
 
 def test_an_export_of_the_latest_patients_serves_only_if_it_has_all_that_the_update_needs(tmp_path):
-    project = Project(tmp_path)
+    project = Folder(tmp_path)
     project.do("backfill", "--through", "2021Q1")
     whole = project.frame
     project.save(whole[whole.date >= "2021-10-01"])
@@ -219,7 +219,7 @@ def test_an_export_of_the_latest_patients_serves_only_if_it_has_all_that_the_upd
 
 
 def test_a_lone_patients_risk_is_in_neither_the_history_nor_the_study(tmp_path):
-    project = Project(tmp_path, patients()[:751])
+    project = Folder(tmp_path, patients()[:751])
     project.do("run")
     study = dynupdate.compare(load_config(project.path), strategies=["adaptive"], intervals=[1])
     assert [(row["patients"], row["brier"] is None) for row in project.history()] == [(150, False), (1, True)]

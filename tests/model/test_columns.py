@@ -5,9 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dynupdate import InputError
-from dynupdate.model.columns import Column, Problems, Rules, key_of
-from dynupdate.model.formula import parse_formula
+from dynupdate.config.formula import parse_formula
 from dynupdate.model.learn_columns import checked, learn_column
+from dynupdate.scoring.columns import Column, Problems, Rules, key_of
 
 
 def read(column, cells, dtype=None):

@@ -9,9 +9,9 @@ import statsmodels.api as sm
 from formulaic import model_matrix
 
 from dynupdate import InputError
-from dynupdate.model.equation import Equation
-from dynupdate.model.formula import parse_formula
+from dynupdate.config.formula import parse_formula
 from dynupdate.model.freeze import freeze, learn_columns
+from dynupdate.scoring.model import Model
 from dynupdate.stats.logistic import fit
 
 random = np.random.default_rng(1)
@@ -34,7 +34,7 @@ def encoding_of(text):
 
 def fitted(text):
     encoding = encoding_of(text)
-    return Equation(encoding, ()).with_coefficients(fit(encoding.encode(ROWS)[0], Y).coefficients)
+    return Model(encoding, ()).with_coefficients(fit(encoding.encode(ROWS)[0], Y).coefficients)
 
 
 @pytest.mark.parametrize(
@@ -65,7 +65,7 @@ def test_risks_equal_those_of_formulaic_and_statsmodels(ours, theirs):
 
 def test_a_risk_does_not_depend_on_the_other_rows_or_on_storage():
     equation = fitted("scale(age) + bs(`heart rate`, df=4) + ns(age, 3):sex + stage")
-    stored = Equation.from_json(json.loads(json.dumps(equation.to_json())))
+    stored = Model.from_json(json.loads(json.dumps(equation.to_json())))
     assert stored == equation
     assert stored.risks(ROWS[5:6].astype(str))[0] == pytest.approx(equation.risks(ROWS)[0][5:6])
 
@@ -110,7 +110,7 @@ def test_neither_a_config_nor_a_stored_equation_runs_code_or_takes_the_memory(ex
     document = json.loads(json.dumps(fitted("age").to_json()))
     document["encoding"]["terms"][1]["factors"][0]["expression"] = expression
     with pytest.raises((ValueError, TypeError)):
-        Equation.from_json(document).risks(ROWS)
+        Model.from_json(document).risks(ROWS)
     assert not list(tmp_path.iterdir())
 
 
@@ -118,7 +118,7 @@ def test_a_stored_equation_with_too_many_terms():
     document = json.loads(json.dumps(fitted("age").to_json()))
     document["encoding"]["terms"] *= 200
     with pytest.raises(ValueError, match="250 terms"):
-        Equation.from_json(document)
+        Model.from_json(document)
 
 
 @pytest.mark.parametrize(

@@ -9,18 +9,18 @@ import numpy as np
 import pytest
 
 from dynupdate import load_config
-from dynupdate.job import publish
-from dynupdate.job.lookup import existing
-from dynupdate.records.history import History
-from dynupdate.records.record import Alert
-from dynupdate.records.summary import Level, Summary
+from dynupdate.job import reporting
+from dynupdate.job.queries import existing
+from dynupdate.ledger.history import History
+from dynupdate.ledger.record import Alert
+from dynupdate.ledger.summary import Level, Summary
+from dynupdate.monitor.blocks import Queue
+from dynupdate.monitor.profile import Pool, Profile
+from dynupdate.report import descriptions
 from dynupdate.report.committee import committee_report
 from dynupdate.report.committee_charts import funnel_limits
-from dynupdate.review.blocks import Queue
-from dynupdate.review.profile import Pool, Profile
-from dynupdate.tracking import presentation
 from tests.browser import browser_page
-from tests.project import Project, patients
+from tests.folder import Folder, patients
 
 HOSTILE = "=1+1 <img src=x onerror=alert(1)> $5 & $6 </svg>"
 
@@ -34,12 +34,12 @@ def stored(tmp_path_factory):
     frame.loc[(frame.index >= 2400) & (frame.index % 6 == 0), "outcome"] = 1
     review = {"site": "site", "subgroups": "sex", "thresholds": [0.05, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5, 0.6]}
     update = {"strategy": "refit", "promotion": "review"}
-    project = Project(tmp_path_factory.mktemp("report"), frame, review=review, update=update)
+    project = Folder(tmp_path_factory.mktemp("report"), frame, review=review, update=update)
     project.do("backfill")
     project.do("approve", "--by", HOSTILE, "--reason", HOSTILE + " and so on" * 150)
     config = load_config(project.path)
     with existing(config) as ledger:
-        briefing = publish.briefing_of(config, ledger, ledger.history, ledger.record, date(2022, 1, 5))
+        briefing = reporting.briefing_of(config, ledger, ledger.history, ledger.record, date(2022, 1, 5))
         records = [ledger.record(entry) for entry in ledger.history.line]
     alerts = tuple(Alert(kind="early-warning", text=f"{number} {HOSTILE * 9}") for number in range(5))
     return replace(briefing, latest=briefing.latest.model_copy(update={"alerts": alerts})), records
@@ -50,7 +50,7 @@ def test_users_text_stays_text(stored):
     assert "<img" not in page and "<b>$x$" not in page and escape(HOSTILE) in page
     charts = [ElementTree.fromstring(svg) for svg in re.findall(r"<svg xmlns.*?</svg>.*?</svg>", page, re.DOTALL)]
     assert len(charts) > 10 and any("<b>$x$</b>" in "".join(chart.itertext()) for chart in charts)
-    assert "<img" not in presentation.describe_model(stored[0], "1", "run")
+    assert "<img" not in descriptions.describe_model(stored[0], "1", "run")
 
 
 def test_a_table_of_sites_says_how_many_patients_it_leaves_out(stored):
@@ -66,7 +66,7 @@ def test_a_table_of_sites_says_how_many_patients_it_leaves_out(stored):
 def test_page_one_gives_no_false_comfort_and_a_restored_version_keeps_its_period(tmp_path):
     frame = patients(7, 300)
     frame.loc[frame.index >= 1800, "outcome"] = (frame.index[1800:] < 1802).astype(int)
-    project = Project(tmp_path, frame, update={"strategy": "intercept"})
+    project = Folder(tmp_path, frame, update={"strategy": "intercept"})
 
     def words():
         project.do("report", "--out", tmp_path / "report.html")
@@ -89,11 +89,11 @@ def test_a_description_of_250_terms_fits_mlflow_and_says_what_it_leaves_out(stor
     entry = briefing.change.entry.model_copy(update={"reason": "$" * 3000})
     for record in (briefing.change, briefing.change.model_copy(update={"entry": entry})):
         wide = record.model_copy(update={"old": old, "new": dict.fromkeys(old, 1.0)})
-        text = presentation.run_tags(wide, briefing.history)[presentation.DESCRIPTION]
-        assert 0 < len(text) <= 5000 and 0 < len(presentation.describe(wide, briefing.history)) <= 5000
+        text = descriptions.run_tags(wide, briefing.history)[descriptions.DESCRIPTION]
+        assert 0 < len(text) <= 5000 and 0 < len(descriptions.describe(wide, briefing.history)) <= 5000
     assert re.search(
         r"2\d\d more terms",
-        presentation.describe(wide.model_copy(update={"entry": briefing.change.entry}), briefing.history),
+        descriptions.describe(wide.model_copy(update={"entry": briefing.change.entry}), briefing.history),
     )
 
 

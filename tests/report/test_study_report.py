@@ -5,7 +5,7 @@ import pytest
 
 from dynupdate import compare, load_config
 from dynupdate.study.publish import report_html
-from tests.project import Project, patients
+from tests.folder import Folder, patients
 
 MARKUP = "<img src=x>"
 
@@ -15,7 +15,7 @@ def config(tmp_path_factory):
     """With an empty quarter, a quarter without events, and markup in a column's name."""
     frame = patients(12).rename(columns={"age": MARKUP})
     frame = frame.assign(outcome=frame.outcome.mask(frame.index // 150 == 8, 0))[frame.index // 150 != 6]
-    return load_config(Project(tmp_path_factory.mktemp("report"), frame, model={"formula": f"`{MARKUP}` + sex"}).path)
+    return load_config(Folder(tmp_path_factory.mktemp("report"), frame, model={"formula": f"`{MARKUP}` + sex"}).path)
 
 
 @pytest.fixture(scope="module")

@@ -10,9 +10,9 @@ import pytest
 from dynupdate import compare, load_config
 from dynupdate.cli import processes
 from dynupdate.errors import UnavailableError
-from dynupdate.study import spread
+from dynupdate.study import workers as spread
 from dynupdate.study.repeat import repeat
-from tests.project import Project, attempt, patients
+from tests.folder import Folder, attempt, patients
 from tests.servers import free_port
 
 pytestmark = pytest.mark.slow
@@ -41,7 +41,7 @@ def cluster(tmp_path):
 
 def test_compare_survives_the_loss_of_a_worker(cluster, tmp_path):
     address, workers = cluster
-    config = load_config(Project(tmp_path, patients(24, 400)).path)
+    config = load_config(Folder(tmp_path, patients(24, 400)).path)
     study = compare(config, cluster=address, progress=lambda done, total: done == 1 and workers[0].kill())
     assert workers[0].poll() is not None
     alone = compare(config, workers=1)
@@ -65,6 +65,6 @@ def test_no_scheduler(tmp_path, monkeypatch):
         address = f"127.0.0.1:{closed.getsockname()[1]}"
         results = [
             attempt("simulate", "--repeat", 2, "--out", tmp_path, "--cluster", address),
-            Project(tmp_path).attempt("compare", "--out", tmp_path, "--cluster", address),
+            Folder(tmp_path).attempt("compare", "--out", tmp_path, "--cluster", address),
         ]
     assert [(result.code, "No Dask scheduler answers" in result.err) for result in results] == [(1, True)] * 2

@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 from dynupdate import InputError, compare, load_config
 from dynupdate.stats import metrics
 from dynupdate.study.arms import grid
-from dynupdate.updating.strategies import STRATEGIES
-from tests.project import Project, patients
+from dynupdate.update.strategies import STRATEGIES
+from tests.folder import Folder, patients
 
 ARM = ["strategy", "interval", "window"]
 FRAME = patients(16)
@@ -20,7 +20,7 @@ ONE = {"strategies": ["intercept"], "intervals": [1], "windows": [1]}
 
 
 def configured(folder, **tables):
-    return load_config(Project(folder, FRAME, **tables).path)
+    return load_config(Folder(folder, FRAME, **tables).path)
 
 
 @pytest.fixture(scope="module")
@@ -71,7 +71,7 @@ def test_refusals(config, options, message):
 def test_a_score_cannot_be_refitted(tmp_path):
     frame = FRAME.assign(vendor=1 / (1 + np.exp(0.5 - 0.08 * (FRAME.age - 60))))
     config = load_config(
-        Project(tmp_path, frame, model={"formula": None, "score": "vendor", "scale": "probability"}).path
+        Folder(tmp_path, frame, model={"formula": None, "score": "vendor", "scale": "probability"}).path
     )
     study = compare(config, intervals=[1], windows=[4])
     assert set(STRATEGIES) - set(study.summary.strategy) == {"refit", "shrunken-refit"}
@@ -83,7 +83,7 @@ def test_a_score_cannot_be_refitted(tmp_path):
 
 @pytest.mark.parametrize("update", [{"strategy": "adaptive"}, {"strategy": "closed-test", "interval": 2, "window": 2}])
 def test_an_arm_equals_the_live_jobs_history(study, tmp_path, update):
-    project = Project(tmp_path, FRAME, update=update)
+    project = Folder(tmp_path, FRAME, update=update)
     project.do("backfill", "--through", "2022Q4")
     live = pd.DataFrame(project.history())
     arm = study.periods.query(" and ".join(f"{key} == {value!r}" for key, value in ({"interval": 1} | update).items()))
@@ -141,7 +141,7 @@ def test_review_is_ignored_but_the_limits_stand(tmp_path):
 
 def test_the_recommended_table_can_be_pasted_and_keeps_the_users_settings(tmp_path):
     own = {"strategy": "refit", "window": 9, "period": "month", "promotion": "review", "max_shift": 0.9}
-    project = Project(tmp_path, FRAME, update=own)
+    project = Folder(tmp_path, FRAME, update=own)
     advice = compare(load_config(project.path), strategies=["adaptive"], intervals=[1]).recommendation
     project.path.write_text(project.path.read_text().partition("[update]")[0] + advice.config)
     assert load_config(project.path).update.strategy == advice.arm.strategy

@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
+from dynupdate.config.update import Policy
 from dynupdate.stats.paired import not_beaten
 from dynupdate.study.arms import DEFAULT, NEVER, Arm
 from dynupdate.study.recommend import recommend
-from dynupdate.updating.policy import Policy
 
 INTERCEPT, REFIT = Arm("intercept", 1, 4), Arm("refit", 2, 8)
 

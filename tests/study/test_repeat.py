@@ -3,9 +3,9 @@ import pandas as pd
 import pytest
 
 from dynupdate import InputError, compare, load_config
-from dynupdate.data.simulate import simulate_registry
 from dynupdate.study.registry_files import write_registry
 from dynupdate.study.repeat import repeat
+from dynupdate.study.simulate import simulate_registry
 
 ONE = {"strategies": ["intercept"], "intervals": [2], "windows": [4]}
 

@@ -14,12 +14,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from dynupdate.data.settings import DataSettings, FileSettings
+from dynupdate.config.data import DataSettings, FileSettings
 from dynupdate.data.sources import excel, parquet, statistical, text
 from dynupdate.data.sources.table import Cutoff, Table, check_size
 from dynupdate.errors import InputError
-from dynupdate.model.columns import find_column, key_of
 from dynupdate.periods import MONTHS, Calendar
+from dynupdate.scoring.columns import find_column, key_of
 
 _OPENERS = {
     **dict.fromkeys([".parquet", ".parq", ".pq"], parquet.open_parquet),

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from dynupdate.data.settings import FileSettings
+from dynupdate.config.data import FileSettings
 from dynupdate.data.sources.table import HEAD_ROWS, Cutoff, Table, array_of, find_header, require
 from dynupdate.errors import InputError
-from dynupdate.model.columns import key_of, label_of
+from dynupdate.scoring.columns import key_of, label_of
 
 MAX_UNPACKED = 2 << 30
 _FULL_SHEET = {".xls": 65_536, ".xlsx": 1_048_576}

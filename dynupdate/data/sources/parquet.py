@@ -7,7 +7,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from dynupdate.data.settings import FileSettings
+from dynupdate.config.data import FileSettings
 from dynupdate.data.sources.table import BATCH_ROWS, Cutoff, Table, check_size, read_ahead
 
 

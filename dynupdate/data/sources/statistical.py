@@ -6,7 +6,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from dynupdate.data.settings import FileSettings
+from dynupdate.config.data import FileSettings
 from dynupdate.data.sources.table import Cutoff, Table, check_size, frame_table, require
 from dynupdate.errors import InputError
 

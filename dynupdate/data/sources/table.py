@@ -13,7 +13,7 @@ import pandas as pd
 import pyarrow as pa
 
 from dynupdate.errors import InputError
-from dynupdate.model.columns import key_of, label_of
+from dynupdate.scoring.columns import key_of, label_of
 
 BATCH_ROWS = 250_000
 HEAD_ROWS = 60  # the header is looked for among these

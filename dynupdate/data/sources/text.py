@@ -11,8 +11,8 @@ from typing import Any, TextIO
 import pyarrow as pa
 import pyarrow.csv as arrow_csv
 
+from dynupdate.config.data import FileSettings
 from dynupdate.data.findings import listed
-from dynupdate.data.settings import FileSettings
 from dynupdate.data.sources.table import HEAD_ROWS, Cutoff, Table, find_header, read_ahead
 from dynupdate.errors import InputError
 

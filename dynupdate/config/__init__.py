@@ -1,0 +1,174 @@
+"""One TOML file, checked in full before any data are read."""
+
+import re
+import tomllib
+from collections.abc import Collection
+from difflib import get_close_matches
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self
+
+import pandas as pd
+from pydantic import BaseModel, Field, ValidationError, field_validator, model_validator
+
+from dynupdate.config.data import ColumnSettings, DataSettings
+from dynupdate.config.model import ModelSettings
+from dynupdate.config.review import ReviewSettings
+from dynupdate.config.table import Settings
+from dynupdate.config.update import Policy
+from dynupdate.data.extract import Extract, Wanted, read_extract
+from dynupdate.errors import InputError
+from dynupdate.model.coefficient_table import digest_of, read_table
+from dynupdate.model.published import Published
+from dynupdate.periods import Calendar, Span
+from dynupdate.scoring.columns import Rules, key_of
+
+MAX_BYTES = 1 << 20
+
+
+class StoreSettings(Settings):
+    uri: str | None = Field(None, repr=False)
+
+
+class Config(Settings):
+    name: str
+    data: DataSettings
+    model: ModelSettings
+    update: Policy = Field(default_factory=Policy)
+    review: ReviewSettings = Field(default_factory=ReviewSettings)
+    store: StoreSettings = Field(default_factory=StoreSettings)
+    path: Path = Field(exclude=True)  # of the file; not a key in it
+
+    @field_validator("name")
+    @classmethod
+    def _fits_a_model_uri(cls, name: str) -> str:
+        if not re.fullmatch(r"\w([\w .-]{0,98}\w)?", name):
+            raise ValueError("use up to 100 letters, digits, spaces, dots, hyphens and underscores")
+        return name
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        predictors = {key_of(name) for name in self.model.parsed.columns}
+        for role, column in self.data.roles.items():
+            if key_of(column) in predictors:
+                raise ValueError(f"the model uses `{column}`, which is the `{role}` column; take it out")
+        coded = {key_of(column) for role, column in self.data.roles.items() if role not in ("id", "date")}
+        for name, given in self.data.columns.items():
+            if key_of(name) not in predictors | coded:
+                raise ValueError(f"[data.columns.{name}] is neither a predictor nor the outcome; correct or remove it")
+            if key_of(name) in coded and given.model_fields_set - {"missing"}:
+                raise ValueError(f"[data.columns.{name}] takes only `missing`; name the outcome's values with `event`")
+        if len(set(map(key_of, self.data.columns))) < len(self.data.columns):
+            raise ValueError("[data.columns] has one column twice, since case does not count; merge the two")
+        if reason := self.model.supports(self.update.strategy):
+            raise ValueError(reason)
+        try:
+            self.calendar.parse_end(self.model.baseline_until)
+        except InputError as error:
+            raise ValueError(f"`baseline_until`: {error}") from None
+        return self
+
+    @property
+    def folder(self) -> Path:
+        return self.path.parent
+
+    @property
+    def calendar(self) -> Calendar:
+        return Calendar(self.update.period, Span.parse(self.data.horizon), Span.parse(self.data.reporting_delay))
+
+    @property
+    def baseline_until(self) -> int:
+        return self.calendar.parse_end(self.model.baseline_until)
+
+    @property
+    def rules(self) -> dict[str, Rules]:
+        """Each predictor's contract, by its name in the formula."""
+        given = {key_of(name): column.rules() for name, column in self.data.columns.items()}
+        return {name: given.get(key_of(name), Rules()) for name in self.model.parsed.columns}
+
+    @cached_property
+    def published(self) -> Published | None:
+        if (source := self.model.coefficients) is None:
+            return None
+        return Published.recognise(read_table(source, self.folder, self.data.encoding), self.model.parsed)
+
+    def identity(self) -> dict[str, str]:
+        """What cannot change under one model name."""
+        table = {"coefficients": digest_of([row for row, _ in self.published.terms])} if self.published else {}
+        score = {"scale": self.model.scale} if self.model.scale else {}
+        return {
+            **self.data.outcome_definition(),
+            **table,
+            **score,
+            "formula": " + ".join(":".join(factors) for factors in self.model.parsed.products),
+            "period": self.update.period,
+            "baseline_until": self.calendar.label(self.baseline_until),
+        }
+
+    def read(
+        self,
+        frame: pd.DataFrame | None = None,
+        *,
+        since: int | None = None,
+        labels: Collection[str] = (),
+        fingerprints: bool = True,
+    ) -> Extract:
+        """The extract, from the source or from `frame`. `labels` are the predictors known to be categories."""
+        formula = self.model.parsed
+        # A map onto words makes a category, and its keys are text: "01" is not "1".
+        mapped = [name for name, rules in self.rules.items() if rules.maps_to_words]
+        texts = {*formula.categories, *labels, *mapped, *(self.published.levels if self.published else ())}
+        wanted = Wanted(formula.columns, texts, self.review.group_columns, since, fingerprints)
+        return read_extract(self.data, self.folder, self.calendar, wanted, frame)
+
+
+def load_config(path: str | Path = "dynupdate.toml") -> Config:
+    path = Path(path).absolute()
+    try:
+        if path.stat().st_size > MAX_BYTES:
+            raise InputError(f"{path.name} is over the limit of 1 MB for a config; is it the right file?")
+        document = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise InputError(
+            f"Cannot read {path}: {error.strerror}. Pass --config, or draft a config with `dynupdate init EXTRACT`."
+        ) from None
+    except UnicodeDecodeError:
+        raise InputError(f"{path.name} is not UTF-8 text; save it as UTF-8.") from None
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise InputError(
+            f"{path.name} is not valid TOML: {error}. Text needs straight quotes around it, and single ones if it "
+            "holds a backslash."
+        ) from None
+    if "path" in document:
+        raise InputError(f"{path.name}: `path` is not a setting; remove it.")
+    try:
+        return Config.model_validate(document | {"path": path})
+    except ValidationError as error:
+        problems = (f"{path.name}: {_explain(problem)}" for problem in error.errors())
+        raise InputError(*dict.fromkeys(problems)) from None
+
+
+def _explain(problem: Any) -> str:
+    *tables, key = [str(part) for part in problem["loc"] if not _is_a_type(part)] or [""]
+    place = (f"`{key}`" if key else "") + (f" in [{'.'.join(tables)}]" if tables else "")
+    if problem["type"] == "missing" and key == "horizon":
+        return f'{place} is required: how long after arrival the outcome is judged, such as "30 days" or "1 year".'
+    if problem["type"] == "missing":
+        return f"{place} is required; add it."
+    if problem["type"] == "extra_forbidden":
+        similar = get_close_matches(key.lower(), [*_keys(Config), *_keys(ColumnSettings)], n=1)
+        hint = "it belongs in another table" if similar == [key] else f"did you mean `{similar[0]}`?" if similar else ""
+        return f"{place} is not a setting; {hint or 'remove it'}" + "." * (not hint.endswith("?"))
+    message = problem["msg"].removeprefix("Value error, ").rstrip(".")
+    return f"{place}: {message}." if place else f"{message}."
+
+
+def _is_a_type(part: str | int) -> bool:
+    """Pydantic puts each type that a setting may take into the error's place."""
+    return isinstance(part, int) or part == "str" or "[" in part
+
+
+def _keys(table: type[BaseModel]) -> list[str]:
+    inner = [field.annotation for field in table.model_fields.values()]
+    tables = [each for each in inner if isinstance(each, type) and issubclass(each, Settings)]
+    return [*table.model_fields, *(key for each in tables for key in _keys(each))]

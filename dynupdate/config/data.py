@@ -1,0 +1,162 @@
+"""The [data] table."""
+
+import codecs
+import re
+from datetime import date, datetime
+from typing import Annotated, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
+
+from dynupdate.config.table import Settings
+from dynupdate.periods import Span
+from dynupdate.scoring.columns import Rules, key_of, label_of
+
+_PER_DAY = {"days": 1, "seconds": 86_400, "milliseconds": 86_400_000}
+
+
+def _span(text: str) -> str:
+    Span.parse(text)
+    return text
+
+
+SpanText = Annotated[str, BeforeValidator(label_of), AfterValidator(_span)]
+Label = Annotated[str, BeforeValidator(lambda x: label_of(x) if isinstance(x, str | int | float | date) else x)]
+Labels = Annotated[tuple[Label, ...], BeforeValidator(lambda x: x if isinstance(x, list | tuple) else [x])]
+AnyCase = BeforeValidator(lambda x: x.strip().lower() if isinstance(x, str) else x)
+Day = date
+
+
+def counted_from(date_format: str) -> tuple[date, int] | None:
+    """For a format like "days since 1960-01-01": the origin, and the units in a day."""
+    match = re.fullmatch(r"(days|seconds|milliseconds) since (\d{4}-\d\d-\d\d)", date_format.strip().lower())
+    return (date.fromisoformat(match[2]), _PER_DAY[match[1]]) if match else None
+
+
+class ColumnSettings(Settings):
+    missing: Labels = ()
+    range: tuple[float, float] | None = None
+    map: dict[str, Label] = Field(default_factory=dict)
+    fill: Label | None = None
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.range and not self.range[0] < self.range[1]:
+            raise ValueError("write `range` as [lowest, highest]")
+        if len({(key_of(old), key_of(new)) for old, new in self.map.items()}) > len(set(map(key_of, self.map))):
+            raise ValueError("`map` sends one label two ways, since case and padding do not count; keep one")
+        return self
+
+    def rules(self) -> Rules:
+        return Rules(self.missing, self.range, tuple(sorted(self.map.items())), self.fill)
+
+
+class FileSettings(Settings):
+    """How a file was saved."""
+
+    encoding: str | None = None
+    separator: str | None = None
+    decimal: Literal[".", ","] | None = None
+    sheet: Label | None = None
+    value_labels: bool = True
+
+    @field_validator("encoding")
+    @classmethod
+    def _known_encoding(cls, name: str | None) -> str | None:
+        try:
+            "".encode(name or "utf-8")
+        except LookupError:
+            raise ValueError('name a text encoding, such as "cp1252" or "utf-16"') from None
+        return name and codecs.lookup(name).name.removesuffix("-sig")
+
+    @field_validator("separator")
+    @classmethod
+    def _one_character(cls, text: str | None) -> str | None:
+        text = "\t" if text in ("tab", r"\t") else text
+        if text is not None and (len(text) != 1 or not text.isascii() or text in '"\r\n\0'):
+            raise ValueError('give one character, such as ";" or "\\t"')
+        return text
+
+
+class DataSettings(FileSettings):
+    source: str = Field(repr=False, min_length=1)  # a database's address could hold a password
+    query: str | None = None
+    id: str = "id"
+    date: str = "date"
+    date_format: str | None = None
+    duplicates: Annotated[Literal["refuse", "first", "last"], AnyCase] = "refuse"
+    outcome: str = "outcome"
+    event: Labels = ()
+    non_event: Labels = ()
+    event_date: str | None = None
+    last_contact: str | None = None
+    days: str | None = None
+    status: str | None = None
+    horizon: SpanText
+    reporting_delay: SpanText = "0 days"
+    followed_until: Literal["today"] | Day | None = None
+    max_unknown: float = Field(0.1, ge=0, le=1)
+    max_left_out: float = Field(0.1, ge=0, le=1)
+    check_history: bool = True
+    columns: dict[str, ColumnSettings] = Field(default_factory=dict)
+
+    @field_validator("followed_until", mode="before")
+    @classmethod
+    def _a_day(cls, value: object) -> object:
+        if value is None or isinstance(value, Day):
+            return value
+        try:
+            return "today" if key_of(value) == "today" else Day.fromisoformat(key_of(value))
+        except ValueError:
+            raise ValueError('write a date like 2016-12-31, or "today"') from None
+
+    @field_validator("date_format")
+    @classmethod
+    def _gives_a_month(cls, pattern: str | None) -> str | None:
+        if pattern is None or counted_from(pattern):
+            return pattern
+        try:
+            if datetime.strptime(datetime(2001, 2, 3).astimezone().strftime(pattern), pattern).timetuple()[:2] == (
+                2001,
+                2,
+            ):
+                return pattern
+        except (ValueError, re.error):
+            pass
+        raise ValueError('write it like "%d/%m/%Y", or like "days since 1960-01-01"')
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if not self.query and re.search(r"://|\$\{|\.(db|sqlite3?)$", self.source):
+            raise ValueError('a database needs a `query`, such as "SELECT * FROM registry"')
+        given = {key for key in ("event_date", "last_contact", "days", "status") if getattr(self, key)}
+        ways = ({"event_date"}, {"event_date", "last_contact"}, {"status", "days"}, {"status", "last_contact"})
+        if given and (given not in ways or self.outcome != "outcome"):
+            raise ValueError(
+                "give the outcome one way: `outcome`; or `event_date` with `last_contact`; or `status` with `days` "
+                "or with `last_contact`"
+            )
+        if self.event_date and (self.event or self.non_event):
+            raise ValueError("`event` and `non_event` do not go with `event_date`, where any date is an event")
+        if set(map(key_of, self.event)) & set(map(key_of, self.non_event)):
+            raise ValueError("`event` and `non_event` share a value; keep it in one")
+        if len(set(map(key_of, self.roles.values()))) < len(self.roles):
+            raise ValueError(f"{', '.join(f'`{role}`' for role in self.roles)} must each name a different column")
+        return self
+
+    @property
+    def roles(self) -> dict[str, str]:
+        """The columns that are not predictors, by the setting that names each."""
+        derived = {
+            key: name for key in ("event_date", "last_contact", "days", "status") if (name := getattr(self, key))
+        }
+        return {"id": self.id, "date": self.date} | (derived or {"outcome": self.outcome})
+
+    def missing_in(self, name: str) -> tuple[str, ...]:
+        return next((column.missing for key, column in self.columns.items() if key_of(key) == key_of(name)), ())
+
+    def outcome_definition(self) -> dict[str, str]:
+        """The settings that say what is predicted. They cannot change under one model name."""
+        horizon = Span.parse(self.horizon)
+        columns = {role: key_of(name) for role, name in self.roles.items() if role not in ("id", "date")}
+        event = {"event": ", ".join(sorted(map(key_of, self.event)))} if self.event else {}
+        return columns | event | {"horizon": f"{horizon.months} months {horizon.days} days"}

@@ -1,0 +1,61 @@
+"""The [update] table: the rule agreed in advance."""
+
+from math import exp
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, field_validator, model_validator
+
+from dynupdate.config.table import Settings
+from dynupdate.periods import Unit
+from dynupdate.update.strategies import STRATEGIES
+
+Periods = Annotated[int, Field(ge=1, le=1200, strict=True)]
+DEFAULT_WINDOW = 4
+
+
+class Policy(Settings):
+    strategy: str = "adaptive"
+    period: Unit = "quarter"
+    interval: Periods = 1
+    window: Periods | None = None
+    promotion: Literal["auto", "review"] = "auto"
+    alpha: float = Field(0.05, gt=0, lt=1)
+    min_events: int = Field(5, ge=1)
+    max_shift: float = Field(1.5, gt=0, le=100)
+
+    @field_validator("strategy", "period", "promotion", mode="before")
+    @classmethod
+    def _any_case(cls, value: object) -> object:
+        return value.strip().lower().replace("_", "-") if isinstance(value, str) else value
+
+    @field_validator("strategy")
+    @classmethod
+    def _known(cls, name: str) -> str:
+        if name not in STRATEGIES:
+            raise ValueError(f'there is no strategy "{name}"; choose one of {", ".join(STRATEGIES)}')
+        return name
+
+    @model_validator(mode="after")
+    def _window_covers_interval(self) -> Self:
+        if self.window_size < self.interval:
+            raise ValueError(f"`window` ({self.window}) must be at least `interval` ({self.interval}); raise it")
+        return self
+
+    @property
+    def window_size(self) -> int:
+        """Periods per update. A strategy without a window sees the periods since its last update."""
+        if not STRATEGIES[self.strategy].windowed:
+            return self.interval
+        return self.window or max(DEFAULT_WINDOW, self.interval)
+
+    def in_words(self) -> str:
+        if self.strategy == "never":
+            return "Never update; monitor only."
+        every = f"every {self.period}" if self.interval == 1 else f"every {self.interval} {self.period}s"
+        last = self.period if self.window_size == 1 else f"{self.window_size} {self.period}s"
+        window = f", on the last {last}" if STRATEGIES[self.strategy].windowed else ""
+        who = "automatically" if self.promotion == "auto" else "only after a person approves"
+        return (
+            f"Update by the {self.strategy} strategy {every}{window}, and promote {who}. "
+            f"Hold any update that would multiply or divide a typical patient's odds by over {exp(self.max_shift):.3g}."
+        )

@@ -1,0 +1,91 @@
+"""Read-only questions to the store. None of them creates one, or imports MLflow where there is none."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import date
+from typing import TYPE_CHECKING, Any
+
+from dynupdate.config import Config
+from dynupdate.errors import InputError
+from dynupdate.job.identity import check_identity
+from dynupdate.job.rules import under_rules
+from dynupdate.ledger.entry import Entry
+from dynupdate.ledger.history import History, serving_from
+from dynupdate.ledger.location import locate
+from dynupdate.scoring.model import Encoding, Model
+
+if TYPE_CHECKING:
+    from dynupdate.ledger.ledger import Ledger
+
+
+@contextmanager
+def reading(config: Config, *, create: bool = False) -> Iterator["Ledger | None"]:
+    if not (create or locate(config).may_exist):
+        yield None
+        return
+    from dynupdate.ledger.ledger import Ledger
+    from dynupdate.ledger.store import open_store
+
+    with open_store(config) as store:
+        yield Ledger(store, config.name)
+
+
+@contextmanager
+def existing(config: Config) -> Iterator["Ledger"]:
+    with reading(config) as ledger:
+        if not ledger or not ledger.completed().line:
+            raise InputError(f'There is no model "{config.name}" in {locate(config)} yet; `dynupdate run` creates it.')
+        yield ledger
+
+
+def find_model(config: Config, version: int | None = None, on: date | None = None) -> tuple[int, Model]:
+    """A version and its equation: the one asked for, the one in force on a day, or else the champion."""
+    with existing(config) as ledger:
+        history = ledger.completed()
+        if on is not None:
+            version = history.versions[serving_from(history.line, on)[0][1]]
+        elif version is None:
+            version = ledger.aliases.get("champion", history.versions[history.line[-1].champion])
+        if (model := history.model_of(version)) is None:
+            raise InputError(
+                f'"{config.name}" has no version {version} from dynupdate; `dynupdate history` lists them.'
+            )
+        return version, ledger.equation(model)
+
+
+def stored_encoding(config: Config) -> Encoding | None:
+    """The champion's encoding under the config's column rules, as the next run would use it."""
+    with reading(config) as ledger:
+        if not ledger or not (line := ledger.history.line):
+            return None
+        check_identity(config, line)
+        return under_rules(ledger.equation(line[-1].champion).encoding, config.rules)
+
+
+def history(config: Config) -> list[dict[str, Any]]:
+    """One row per period of the current line, oldest first, each with the decisions that people made after it."""
+    with reading(config) as ledger:
+        return period_rows(ledger.completed()) if ledger else []
+
+
+def period_rows(history: History) -> list[dict[str, Any]]:
+    rows: list[dict[str, Any]] = []
+    for entry in history.line:
+        if entry.kind == "period":
+            rows.append(entry_row(entry, history) | {"decisions": []})
+        elif rows and entry.kind != "redo":
+            rows[-1]["decisions"].append(entry_row(entry, history))
+    return rows
+
+
+def entry_row(entry: Entry, history: History) -> dict[str, Any]:
+    figures = ["patients", "events", "brier", "baseline_brier"] if entry.kind in ("baseline", "period") else ["by"]
+    row = entry.model_dump(mode="json")
+    return {
+        **{key: row[key] for key in ("period", *figures, "action", "reason")},
+        "version": history.version_of(entry.champion),
+        "challenger": history.version_of(entry.challenger),
+        "in_force_from": None if entry.kind == "baseline" else row["in_force_from"],
+        "at": row["at"],
+        "run_id": entry.run_id,
+    }

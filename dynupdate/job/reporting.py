@@ -1,0 +1,53 @@
+"""The last step of any run that recorded something: the summary, the report and the overview catch up."""
+
+from collections.abc import Callable, Sequence
+from datetime import date
+
+from dynupdate.config import Config
+from dynupdate.job.identity import check_identity
+from dynupdate.job.queries import existing
+from dynupdate.ledger import overview
+from dynupdate.ledger.entry import Entry
+from dynupdate.ledger.history import History, last_of
+from dynupdate.ledger.ledger import Ledger
+from dynupdate.ledger.record import Record
+from dynupdate.ledger.summary import SUMMARY
+from dynupdate.ledger.writer import Writer
+from dynupdate.report.committee import REPORT, committee_report
+from dynupdate.report.front_page import FrontPage, model_under_review
+
+
+def refresh_overview(config: Config, writer: Writer, in_hand: Sequence[Record]) -> None:
+    """`in_hand` are records that need not be read back."""
+    ledger, history = writer.ledger, writer.ledger.history
+    ledger.reload_aliases()
+    known = {record.entry.number: record for record in in_hand}
+
+    def record(entry: Entry) -> Record:
+        if entry.number not in known:
+            known[entry.number] = ledger.record(entry)
+        return known[entry.number]
+
+    if records := [record(entry) for entry in history.line[overview.published_count(ledger) :]]:
+        briefing = briefing_of(config, ledger, history, record, history.line[-1].at.date())
+        overview.publish(
+            writer, briefing, records, {SUMMARY: briefing.summary.to_text(), REPORT: committee_report(briefing)}
+        )
+
+
+def report_of(config: Config, today: date) -> str:
+    """It writes nothing to the store, and never opens the source."""
+    with existing(config) as ledger:
+        history = ledger.completed()
+        check_identity(config, history.line)
+        return committee_report(briefing_of(config, ledger, history, ledger.record, today))
+
+
+def briefing_of(
+    config: Config, ledger: Ledger, history: History, record: Callable[[Entry], Record], today: date
+) -> FrontPage:
+    stored = overview.stored_summary(ledger)
+    summary = stored.plus(record(entry) for entry in history.line if entry.number > stored.through)
+    latest = record(last_of(history.line, "baseline", "period") or history.line[0])
+    change = record(model_under_review(history))
+    return FrontPage(config.name, config.calendar, config.review, history, summary, latest, change, today)

@@ -1,0 +1,71 @@
+"""What follows from the entries: the current line of history, the champion, and who served when."""
+
+from collections.abc import Iterable
+from datetime import date
+
+from dynupdate.ledger.entry import Entry
+from dynupdate.update.state import position_on
+
+
+class History:
+    """Entries are only ever added. A redo grows a branch beside the line, which it replaces once it is complete."""
+
+    def __init__(self, entries: Iterable[Entry] = (), versions: dict[int, int] | None = None) -> None:
+        self.entries: list[Entry] = []
+        self.versions = versions or {}  # the registry's version of each model
+        self.line: list[Entry] = []
+        self.branch: list[Entry] | None = None
+        self.displaced: list[Entry] = []  # by the newest entry
+        self.previous: Entry | None = None  # the end of the line before the newest entry
+        self._redo_through: str | None = None
+        for entry in entries:
+            self.add(entry)
+
+    def add(self, entry: Entry) -> None:
+        self.entries.append(entry)
+        self.previous, self.displaced = self.line[-1] if self.line else None, []
+        if entry.kind == "redo":
+            abandoned = self.branch or []
+            self.branch, self._redo_through = [*self.before(entry.period), entry], entry.redo_through
+            self.displaced = _without(abandoned, self.line)
+        elif self.branch is None or entry.by:  # a person's decision ends an unfinished redo, which would undo it
+            self.displaced, self.branch = _without(self.branch or [], self.line), None
+            self.line.append(entry)
+        else:
+            self.branch.append(entry)
+            if entry.kind in ("baseline", "period") and entry.period == self._redo_through:
+                self.displaced, self.line, self.branch = _without(self.line, self.branch), self.branch, None
+
+    @property
+    def tip(self) -> list[Entry]:
+        """The line that the next period extends."""
+        return self.line if self.branch is None else self.branch
+
+    def before(self, period: str) -> list[Entry]:
+        """The line up to the record of `period`."""
+        places = (
+            i for i, entry in enumerate(self.line) if entry.kind in ("baseline", "period") and entry.period == period
+        )
+        kept = self.line[: next(places)]
+        return kept[:-1] if kept and kept[-1].kind == "redo" else kept  # an earlier redo from there goes too
+
+    def model_of(self, version: int) -> int | None:
+        return next((model for model, number in self.versions.items() if number == version), None)
+
+    def version_of(self, model: int | None) -> int | None:
+        return None if model is None else self.versions.get(model)
+
+
+def last_of(line: list[Entry], *kinds: str) -> Entry | None:
+    return next((entry for entry in reversed(line) if entry.kind in kinds), None)
+
+
+def serving_from(line: list[Entry], day: date) -> list[tuple[date, int]]:
+    """The model in force on `day`, then each one decided after it, with the days on which they take over."""
+    changes = [(entry.in_force_from, entry.champion) for entry in line if entry.in_force_from]
+    return changes[position_on([start for start, _ in changes], day) :]
+
+
+def _without(entries: list[Entry], others: list[Entry]) -> list[Entry]:
+    numbers = {entry.number for entry in others}
+    return [entry for entry in entries if entry.number not in numbers]

@@ -1,0 +1,109 @@
+"""Reads a model's ledger: its entries, and the documents that they point at.
+
+The entries are the parameters of one run. A parameter can be written only once, so history cannot fork or be rewritten.
+"""
+
+from typing import Any
+
+from dynupdate.documents import digest, parse_document
+from dynupdate.errors import InputError
+from dynupdate.ledger.entry import EQUATION, MEMORY, RECORD, Entry
+from dynupdate.ledger.history import History
+from dynupdate.ledger.record import Record
+from dynupdate.ledger.store import MISSING, Store, tolerating
+from dynupdate.scoring.model import EQUATION_FORMAT, Model
+from dynupdate.update.adaptive.memory import FORMAT as MEMORY_FORMAT
+from dynupdate.update.state import Memory
+
+CHAMPION, CHALLENGER = "champion", "challenger"
+LEDGER_TAG, LEASE_TAG = "dynupdate.ledger", "dynupdate.lease"
+PUBLISHED_TAG, FAILURE_TAG = "dynupdate.published", "dynupdate.failure"
+
+
+class Ledger:
+    def __init__(self, store: Store, name: str) -> None:
+        self.store, self.name = store, name
+        self.history = History()
+        self.tags: dict[str, str] = {}  # the registered model's
+        self.aliases: dict[str, int] = {}
+        self.equations: dict[int, Model] = {}  # those read or written so far
+        self._deleted = False
+        self.reload()
+
+    def reload(self) -> None:
+        self.reload_aliases()
+        if not self.tags and self._has_entries():
+            self.reload_aliases()  # another first run may have begun meanwhile
+            if not self.tags:
+                raise InputError(
+                    f'"{self.name}" has a history in MLflow, but its registered model was renamed or deleted. Rename '
+                    "it back or restore a backup; to start afresh, choose another `name`."
+                )
+        if not self.tags:
+            return
+        run = self.store.client.get_run(self.tags[LEDGER_TAG])
+        params, self._deleted = run.data.params, run.info.lifecycle_stage != "active"
+        entries = [Entry.from_text(params[key]) for key in sorted(params) if key.startswith("entry.")]
+        if [entry.number for entry in entries] != list(range(len(entries))):
+            raise InputError(f'The ledger of "{self.name}" has a gap; restore the store from a backup.')
+        versions = {int(key.partition(".")[2]): int(v) for key, v in params.items() if key.startswith("version.")}
+        self.history = History(entries, versions)
+
+    def reload_aliases(self) -> None:
+        with tolerating(MISSING):
+            model = self.store.client.get_registered_model(self.name)
+            if LEDGER_TAG not in model.tags:
+                raise InputError(
+                    f'MLflow has a model "{self.name}" that dynupdate does not manage, or that has lost its tag '
+                    f"{LEDGER_TAG}. Choose another `name`, or set that tag to the id of the run of the same name."
+                )
+            self.tags, self.aliases = model.tags, {alias: int(version) for alias, version in model.aliases.items()}
+
+    @property
+    def experiment_name(self) -> str:
+        return f"{self.name} (ledger)"
+
+    def check_writable(self) -> None:
+        for name in (self.name, self.experiment_name):
+            self.store.find_experiment(name)
+        if self._deleted:
+            raise self.store.deleted("run that holds the ledger", f"runs restore --run-id {self.tags[LEDGER_TAG]}")
+
+    def _has_entries(self) -> bool:
+        experiment = self.store.find_experiment(self.experiment_name)
+        return bool(experiment and self.store.client.search_runs([experiment], "params.`entry.000000` LIKE '%'"))
+
+    def completed(self) -> History:
+        """The history without a last entry whose version does not exist yet."""
+        entries, versions = self.history.entries, self.history.versions
+        if entries and entries[-1].registers and entries[-1].number not in versions:
+            return History(entries[:-1], versions)
+        return self.history
+
+    def unfinished(self) -> bool:
+        """Whether the newest entry has yet to be carried out in full. Ending its run is the last step."""
+        entries = self.history.entries
+        return bool(entries) and self.store.client.get_run(entries[-1].run_id).info.status != "FINISHED"
+
+    def record(self, entry: Entry) -> Record:
+        return Record.model_validate(self._document(entry, RECORD, Record.FORMAT) | {"entry": entry})
+
+    def equation(self, model: int) -> Model:
+        if model not in self.equations:
+            document = self._document(self.history.entries[model], EQUATION, EQUATION_FORMAT)
+            self.equations[model] = Model.from_json(document)
+        return self.equations[model]
+
+    def memory(self, entry: Entry) -> Memory | None:
+        return Memory.from_json(self._document(entry, MEMORY, MEMORY_FORMAT)) if MEMORY in entry.digests else None
+
+    def _document(self, entry: Entry, path: str, newest_format: int) -> dict[str, Any]:
+        what, text = f"{path} of run {entry.run_id} ({entry.period})", None
+        with tolerating(MISSING):
+            text = self.store.download(entry.run_id, path)
+        if text is None:
+            raise InputError(f"The stored {what} is gone; restore the store, with its artifacts, from a backup.")
+        document = parse_document(text, what, newest_format)
+        if digest(text) != entry.digests[path]:
+            raise InputError(f"The stored {what} was altered after it was written; restore it from a backup.")
+        return document

@@ -1,0 +1,81 @@
+"""What MLflow's SQLite store needs in order to survive a kill during its creation, and a move."""
+
+import os
+import shutil
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
+from sqlalchemy import Engine, event
+
+from dynupdate.ledger.location import sqlite_uri
+
+ROOT_TAG = "dynupdate.artifact_root"
+_ABSOLUTE_PATHS = (
+    ("experiments", "artifact_location"),
+    ("runs", "artifact_uri"),
+    ("logged_models", "artifact_location"),
+    ("model_versions", "storage_location"),
+    ("model_versions", "source"),
+)
+
+
+def artifact_root(database: Path) -> Path:
+    return database.parent / "artifacts"
+
+
+def sync(path: Path) -> None:
+    """So that the file survives a power cut."""
+    with path.open("rb+") as file:
+        os.fsync(file.fileno())
+
+
+def create(database: Path) -> None:
+    """Builds the database aside and renames it into place: half-migrated, it would be ruined for good."""
+    from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
+
+    database.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(f"{database}.lock"):
+        if database.exists():
+            return
+        aside = database.with_name(f".{database.name}.new")
+        shutil.rmtree(aside, ignore_errors=True)
+        aside.mkdir()
+        draft = aside / "mlflow.db"
+
+        def unsynced(connection: Any, _: object) -> None:
+            """A draft needs no waiting for the disk after each of its hundreds of migrations."""
+            is_sqlite = isinstance(connection, sqlite3.Connection)
+            if is_sqlite and Path(connection.execute("PRAGMA database_list").fetchone()[2]) == draft:
+                connection.executescript("PRAGMA synchronous = OFF; PRAGMA journal_mode = MEMORY")
+
+        event.listen(Engine, "connect", unsynced)
+        try:
+            SqlAlchemyStore(sqlite_uri(draft), artifact_root(database).as_uri()).engine.dispose()
+        finally:
+            event.remove(Engine, "connect", unsynced)
+        sync(draft)
+        draft.rename(database)
+        shutil.rmtree(aside)
+
+
+def follow_move(database: Path) -> None:
+    """MLflow stores absolute paths. Point them at this folder, or a copy would read and write the original."""
+    new = artifact_root(database).as_uri()
+    with closing(sqlite3.connect(database, timeout=60)) as connection, connection:
+        if not connection.execute("SELECT 1 FROM sqlite_master WHERE name = 'experiment_tags'").fetchone():
+            return
+        roots = connection.execute("SELECT DISTINCT value FROM experiment_tags WHERE key = ?", [ROOT_TAG]).fetchall()
+        for old in {root for (root,) in roots} - {new}:
+            # The first write takes the lock, and changes no row if another process has just made the same repair.
+            claim = "UPDATE experiment_tags SET value = ? WHERE key = ? AND value = ?"
+            if not connection.execute(claim, [new, ROOT_TAG, old]).rowcount:
+                continue
+            for table, column in _ABSOLUTE_PATHS:
+                connection.execute(
+                    f"UPDATE {table} SET {column} = :new || substr({column}, length(:old) + 1) "
+                    f"WHERE substr({column}, 1, length(:old) + 1) = :old || '/'",
+                    {"old": old, "new": new},
+                )

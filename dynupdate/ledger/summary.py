@@ -1,0 +1,99 @@
+"""The line of history, pooled. It is a fold over the records, so it can always be rebuilt from them."""
+
+from collections.abc import Iterable
+from typing import NamedTuple, Self
+
+from pydantic import Field
+
+from dynupdate.data.contract import RowFlow
+from dynupdate.documents import Document
+from dynupdate.ledger.record import Record
+from dynupdate.monitor.profile import COARSE, WATCHED, Pool, Profile
+from dynupdate.scoring.columns import key_of
+from dynupdate.stats.intervals import Measure
+
+SUMMARY = "summary.json"
+RECENT = 36  # periods whose every figure is kept
+_PATH_POINTS = 64
+_TRENDS = ("observed_over_expected", "brier", "auc", "calibration_slope")
+
+
+class Counts(NamedTuple):
+    period: str
+    events: int
+    expected: float
+    baseline_expected: float
+
+
+class Trend(NamedTuple):
+    period: str
+    measures: dict[str, dict[str, Measure]]  # by model
+    pressure: dict[str, float]  # of each model's alarms
+
+
+class Level(NamedTuple):
+    label: str
+    pools: dict[str, Pool]
+
+
+class Summary(Document):
+    through: int = -1  # the number of the last entry that it has
+    flow: RowFlow = RowFlow()
+    pools: dict[str, Pool] = dict.fromkeys(WATCHED, Pool())
+    levels: dict[str, dict[str, Level]] = Field(default_factory=dict)  # by column, and by the label's key
+    counts: tuple[Counts, ...] = ()
+    recent: tuple[Trend, ...] = ()
+    # The champion's coefficients after every `stride`th period; the stride doubles whenever they grow too many.
+    periods: int = 0
+    stride: int = 1
+    path: tuple[tuple[str, tuple[float, ...]], ...] = ()
+    terms: tuple[str, ...] = ()
+
+    def plus(self, records: Iterable[Record]) -> Self:
+        summary = self
+        for record in records:
+            changes = summary._pooled(record) | summary._trends(record) | summary._path(record)
+            summary = summary.model_copy(update=changes | {"through": record.entry.number})
+        return summary
+
+    def _pooled(self, record: Record) -> dict[str, object]:
+        if not (evaluation := record.evaluation):
+            return {}
+        levels = {column: dict(self.levels.get(column, {})) for column in [*self.levels, *evaluation.levels]}
+        for column, blocks in evaluation.levels.items():
+            for label, block in blocks.items():
+                level = levels[column].get(key_of(label), Level(label, dict.fromkeys(WATCHED, Pool(resolution=COARSE))))
+                levels[column][key_of(label)] = Level(level.label, _added(level.pools, block))
+        flow = RowFlow.total([self.flow, record.flow or RowFlow()])
+        return {"flow": flow, "pools": _added(self.pools, evaluation.everyone), "levels": levels}
+
+    def _trends(self, record: Record) -> dict[str, object]:
+        if not (evaluation := record.evaluation):
+            return {}
+        period, scorings = record.entry.period, evaluation.scorings
+        measures = {
+            model: {name: value for name, value in scorings.get(model, {}).items() if name in _TRENDS}
+            for model in WATCHED
+        }
+        trend = Trend(period, measures, {model: watch.pressure for model, watch in evaluation.carried.watches.items()})
+        counts = self.counts
+        if scorings:
+            expected = (round(scorings[model]["expected"].value, 3) for model in WATCHED)
+            counts += (Counts(period, record.entry.events or 0, *expected),)
+        return {"recent": (*self.recent[1 - RECENT :], trend), "counts": counts}
+
+    def _path(self, record: Record) -> dict[str, object]:
+        entry = record.entry
+        coefficients = record.new if entry.champion == entry.number else record.old
+        if entry.kind not in ("baseline", "period") or not coefficients:
+            return {}
+        path, stride = self.path, self.stride
+        if self.periods % stride == 0:
+            path += ((entry.period, tuple(float(f"{value:.5g}") for value in coefficients.values())),)
+        if len(path) > _PATH_POINTS:
+            path, stride = path[::2], 2 * stride
+        return {"periods": self.periods + 1, "stride": stride, "path": path, "terms": tuple(coefficients)}
+
+
+def _added(pools: dict[str, Pool], block: dict[str, Profile] | None) -> dict[str, Pool]:
+    return {model: pool.plus([block[model]]) for model, pool in pools.items()} if block else pools

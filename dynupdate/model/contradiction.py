@@ -1,0 +1,50 @@
+"""Whether the first outcomes flatly contradict a model that was brought from elsewhere.
+
+Such a model is expected to be miscalibrated. These limits are far beyond that: they catch a mistake in copying.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from dynupdate.config.model import ModelSettings
+from dynupdate.stats.logistic import Floats, expit, log_likelihood, logit
+from dynupdate.stats.metrics import auc
+from dynupdate.update.cohort import Cohort
+
+ENOUGH = 30  # events, and as many non-events, after which the model has passed
+_ODDS = 15  # how many times too high or too low the average risk may be, in odds
+_SURE = 3.0  # standard errors
+
+
+def contradiction(model: ModelSettings, coefficients: Floats, cohorts: Sequence[Cohort], place: str) -> str | None:
+    if not sum(map(len, cohorts)):
+        return None
+    y = np.concatenate([cohort.y for cohort in cohorts])
+
+    def log_odds(values: Floats) -> Floats:
+        return np.concatenate([cohort.x @ values for cohort in cohorts])
+
+    risks, events = expit(given := log_odds(coefficients)), y.sum()
+    what = f"the score `{model.score}`" if model.score else "`coefficients`"
+    start = f"{place}: the outcomes of {len(y):,} patients contradict {what}"
+    averages = f"the mean risk is {risks.mean():.1%} where {y.mean():.1%} had the event"
+    if model.coefficients and len(coefficients) > 1 and (coefficients[1:] > 0).all():
+        logged = np.log(coefficients, where=coefficients > 0, out=coefficients.copy())
+        if log_likelihood(log_odds(logged), y) > log_likelihood(given, y) + 10 and risks.mean() > y.mean():
+            return f"{start}: {averages}. They look like odds ratios; give their natural logarithms."
+    if 0 < events < len(y):
+        error = np.sqrt((len(y) + 1) / (12 * events * (len(y) - events)))
+        if (area := auc(y, given)) < min(0.45, 0.5 - (_SURE - 0.5) * error):
+            return (
+                f"{start}: the AUC is {area:.2f}, so it looks reversed, like a chance of surviving. Give the chance of "
+                "the event, or check `event` and the signs."
+            )
+    expected, observed = logit(np.array([risks.mean(), (events + 0.5) / (len(y) + 1)]))
+    surplus = abs(risks.sum() - events) - _SURE * np.sqrt((risks * (1 - risks)).sum())
+    if abs(expected - observed) > np.log(_ODDS) and surplus > 3:
+        remedy = (
+            "`scale`, and that it is not reversed" if model.score else "for odds ratios, and the intercept and units"
+        )
+        return f"{start}: {averages}. Check {remedy}."
+    return None

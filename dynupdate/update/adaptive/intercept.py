@@ -1,0 +1,162 @@
+"""How the level drifts: the log odds of a typical patient, as a base, a trend, a step, a swing and a season.
+
+There is one filter for each regime and each phase of the latest step: none, or a rise or a fall of some age.
+"""
+
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+
+from dynupdate.stats.logistic import Floats
+from dynupdate.update.adaptive.bank import Bank, Dynamics, advance, outer, weigh
+from dynupdate.update.adaptive.evidence import level_posteriors
+
+BASE, TREND, STEP, SWING, SEASON, NEXT_SEASON = range(6)
+
+
+@dataclass(frozen=True)
+class Regime:
+    """One account of a registry. Sizes are standard deviations in log odds; time is in years."""
+
+    share: float  # of registries, before any data
+    walk: float = 0.0  # of a year's lasting change
+    trend: float = 0.0  # of the change per year
+    swing: float = 0.0  # of a departure that fades
+    swing_years: float = 1.0
+    season: float = 0.0
+    steps: float = 0.06  # how many a year
+    step_factor: float = 1.0
+
+
+REGIMES = (
+    Regime(0.48, steps=0.03),  # still
+    Regime(0.19, walk=0.025, trend=0.07, steps=0.045),  # steady progress
+    Regime(0.06, walk=0.045, trend=0.12),  # fast progress
+    Regime(0.08, walk=0.25, steps=0.08),  # restless
+    Regime(0.04, walk=0.03, swing=0.18, swing_years=0.07),  # noisy from period to period
+    Regime(0.08, walk=0.02, swing=0.25, swing_years=1.5, steps=0.2),  # eventful
+    Regime(0.07, walk=0.04, trend=0.035, season=0.2),  # seasonal
+    Regime(0.002, walk=0.3, step_factor=4.0),  # the outcome is redefined
+)
+SWITCHES = 0.02  # of regime, a year
+ADOPTION_SWITCHES, ADOPTION_STEPS = 4.0, 5.0  # years' worth of each that come at once when a model goes into use
+TREND_YEARS, SEASON_YEARS = 15.0, 30.0  # how long each stays the same
+FALLING = 0.5  # the mean trend, in standard deviations: care tends to improve
+
+# Rises, then falls. A rise is more often a crisis that passes, and a fall a better treatment that stays.
+STEP_SHARES, STEP_MEANS, STEP_SPREAD = np.array([0.35, 0.65]), np.array([0.5, -0.45]), 0.35
+PASSING, PASSING_YEARS = np.array([0.62, 0.05]), 1.0
+ROLL_OUT, ROLL_OUT_SPREAD = -0.15, 0.2  # how much further a fall goes in its second quarter, as a treatment spreads
+AGES = 7  # a step is followed for this many quarters, or longer periods; then it has lasted
+
+FREAK, FREAK_SIZE = 0.005, 2.5  # the chance that a period stands alone, as when it is miscoded, and by how much
+
+_PHASES = 1 + 2 * AGES
+_AGE = np.tile(np.r_[0, 1 : AGES + 1, 1 : AGES + 1], len(REGIMES))  # by filter; 0 is no step
+_FALL = np.tile(np.arange(_PHASES) > AGES, len(REGIMES)).astype(int)
+
+
+def _by_filter(name: str) -> Floats:
+    return np.repeat([float(getattr(regime, name)) for regime in REGIMES], _PHASES)
+
+
+_LOADING = np.zeros((len(_AGE), 6))
+_LOADING[:, [BASE, STEP]] = 1
+_LOADING[:, SWING], _LOADING[:, SEASON] = _by_filter("swing"), _by_filter("season")
+
+
+def begin(mean: float, variance: float) -> Bank:
+    weights, means = _by_filter("share") * (_AGE == 0), np.zeros(_LOADING.shape)
+    means[:, BASE], means[:, TREND] = mean, -FALLING
+    return Bank(weights / weights.sum(), means, np.tile(np.diag([variance, 1, 0, 1, 1, 1.0]), (len(means), 1, 1)))
+
+
+@cache
+def dynamics(years: float, adoption: bool = False) -> Dynamics:
+    """Trend, swing and season have variance 1 and are scaled by the regime; one that it lacks is drawn afresh."""
+    carry, noise = np.zeros((2, len(_AGE), 6, 6))
+    push, new = np.zeros(_LOADING.shape), (_AGE == 1) * _by_filter("step_factor")
+    carry[:, BASE, BASE], carry[:, BASE, TREND] = 1, _by_filter("trend") * years
+    noise[:, BASE, BASE] = _by_filter("walk") ** 2 * years
+    carry[:, BASE, STEP], carry[:, STEP, STEP] = _AGE == 1, _AGE > 1  # a new step makes the last one permanent
+    push[:, STEP], noise[:, STEP, STEP] = new * STEP_MEANS[_FALL], (new * STEP_SPREAD) ** 2
+    rolling = (_AGE == 2) * _FALL * min(4 * years, 1)
+    push[:, STEP] += rolling * ROLL_OUT
+    noise[:, STEP, STEP] += rolling * ROLL_OUT_SPREAD**2
+    carry[:, TREND, TREND] = (_by_filter("trend") > 0) * np.exp(-years / TREND_YEARS)
+    push[:, TREND] = -FALLING * (1 - carry[:, TREND, TREND])
+    carry[:, SWING, SWING] = (_by_filter("swing") > 0) * np.exp(-years / _by_filter("swing_years"))
+    cos, sin = np.cos(2 * np.pi * years), np.sin(2 * np.pi * years)
+    kept = (_by_filter("season") > 0) * (years < 1) * np.exp(-years / SEASON_YEARS)
+    carry[:, SEASON:, SEASON:] = kept[:, None, None] * np.array([[cos, sin], [-sin, cos]])
+    for part in (TREND, SWING, SEASON, NEXT_SEASON):
+        noise[:, part, part] = 1 - (carry[:, part] ** 2).sum(axis=1)
+    return Dynamics(_switch(years, adoption), carry, noise, push)
+
+
+def _switch(years: float, adoption: bool) -> Floats:
+    shares, steps = _by_filter("share")[::_PHASES], _by_filter("steps")[::_PHASES]
+    stay = np.exp(-SWITCHES * (years + adoption * ADOPTION_SWITCHES))
+    regimes = stay * np.eye(len(shares)) + (1 - stay) * shares / shares.sum()
+    new = -np.expm1(-steps * (years + adoption * ADOPTION_STEPS))[:, None, None]
+    phases = (1 - new) * _ageing(years) + new * ((_AGE == 1) * STEP_SHARES[_FALL])[:_PHASES]
+    return np.asarray(np.einsum("rs,sab->rasb", regimes, phases).reshape(len(_AGE), -1))
+
+
+def _ageing(years: float) -> Floats:
+    """The chance of going from one phase to another with no new step. A month has a third of the chance to age."""
+    stride = max(years, 0.25)
+    ages = np.append(0, years + stride * np.arange(AGES - 1))
+    pace = np.append(1, np.full(AGES - 2, years / stride))
+    chances = np.eye(_PHASES)
+    for first, passing in zip((1, 1 + AGES), PASSING, strict=True):
+        standing = 1 - passing + passing * np.exp(-((ages / PASSING_YEARS) ** 2))
+        lasts, young = (standing[1:] / standing[:-1]) ** pace, np.arange(first, first + AGES - 1)
+        chances[young, 0], chances[young, young], chances[young, young + 1] = (
+            1 - lasts,
+            lasts * (1 - pace),
+            lasts * pace,
+        )
+    return chances
+
+
+def _each(bank: Bank) -> tuple[Floats, Floats, Floats]:
+    """Each filter's mean and variance of the level, and the level's covariance with its state."""
+    along = np.einsum("fij,fj->fi", bank.covariances, _LOADING)
+    return (bank.means * _LOADING).sum(axis=1), (along * _LOADING).sum(axis=1), along
+
+
+def current(bank: Bank) -> tuple[float, float]:
+    """The level's mean and variance."""
+    means, variances, _ = _each(bank)
+    mean = float(bank.weights @ means)
+    return mean, float(bank.weights @ (variances + (means - mean) ** 2))
+
+
+def ahead(bank: Bank, years: float, periods: int) -> Floats:
+    """The level's mean and variance (columns) now and in each of the next periods (rows)."""
+    path = [current(bank)]
+    for _ in range(periods):
+        bank = advance(bank, dynamics(years))
+        path.append(current(bank))
+    return np.array(path)
+
+
+def shift(bank: Bank, by: float, variance: float) -> Bank:
+    means, covariances = bank.means.copy(), bank.covariances.copy()
+    means[:, BASE] += by
+    covariances[:, BASE, BASE] += variance
+    return Bank(bank.weights, means, covariances)
+
+
+def observe(bank: Bank, offset: Floats, events: float, blur: float) -> Bank:
+    """Learn from patients whose log odds are `offset` plus the level, and a shared error of variance `blur`."""
+    mean, variance, along = _each(bank)
+    variance = variance + blur
+    priors = np.append(mean, bank.weights @ mean), np.append(variance, FREAK_SIZE**2)
+    evidence, after, after_variance = level_posteriors(*priors, offset, events)
+    gain = along / variance[:, None]
+    means = bank.means + gain * (after[:-1] - mean)[:, None]
+    covariances = bank.covariances - (variance - after_variance[:-1])[:, None, None] * outer(gain)
+    return weigh(bank, (evidence[:-1], means, covariances), evidence[-1] + np.log(FREAK))

@@ -1,0 +1,66 @@
+"""What the adaptive updater keeps between periods: aggregates only, stored exactly as JSON."""
+
+from base64 import b64decode, b64encode
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from dynupdate.errors import InputError
+from dynupdate.stats.logistic import Floats
+from dynupdate.update.adaptive.bank import Bank
+
+FORMAT = 1
+
+
+@dataclass(frozen=True, eq=False)
+class Memory:
+    """A patient's log odds are x @ origin + level + ((x[1:] - centre) / scale) @ effects."""
+
+    years_per_period: float
+    origin: Floats  # a published equation, or zeros
+    centre: Floats  # the typical patient, who follows the case mix
+    scale: Floats  # 0 for a predictor that has not varied yet
+    patients: float  # behind `centre`, the older ones counting for less; 0 until there is a centre
+    just_adopted: bool  # the next period is the first after the baseline
+    level: Bank
+    effects: Bank
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "format": FORMAT,
+            "years_per_period": self.years_per_period,
+            "origin": self.origin.tolist(),
+            "centre": self.centre.tolist(),
+            "scale": self.scale.tolist(),
+            "patients": self.patients,
+            "just_adopted": self.just_adopted,
+            "level": _pack(self.level),
+            "effects": _pack(self.effects),
+        }
+
+    @classmethod
+    def from_json(cls, document: dict[str, Any]) -> Self:
+        if document.get("format") != FORMAT:
+            raise InputError(
+                f"The adaptive updater's stored state has format {document.get('format')}, and this release reads "
+                f"format {FORMAT}; install the release of dynupdate that wrote it, or a later one."
+            )
+        origin, centre, scale = (np.array(document[name], dtype=float) for name in ("origin", "centre", "scale"))
+        level, effects = _unpack(document["level"]), _unpack(document["effects"])
+        patients, just_adopted = document["patients"], document["just_adopted"]
+        return cls(document["years_per_period"], origin, centre, scale, patients, just_adopted, level, effects)
+
+
+def _pack(bank: Bank) -> dict[str, Any]:
+    size = bank.means.shape[1]
+    table = np.column_stack([bank.weights, bank.means, bank.covariances[:, np.tri(size, dtype=bool)]])
+    return {"size": size, "filters": b64encode(table.astype("<f8").tobytes()).decode()}
+
+
+def _unpack(document: dict[str, Any]) -> Bank:
+    size = document["size"]
+    table = np.frombuffer(b64decode(document["filters"]), "<f8").reshape(-1, (size + 1) * (size + 2) // 2)
+    covariances, lower = np.zeros((len(table), size, size)), np.tri(size, dtype=bool)
+    covariances[:, lower] = covariances.mT[:, lower] = table[:, 1 + size :]
+    return Bank(table[:, 0].copy(), table[:, 1 : 1 + size].copy(), covariances)

@@ -1,0 +1,66 @@
+"""The rows of one update, and the fits that every strategy on them can share."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from dynupdate.stats.estimate import estimate
+from dynupdate.stats.logistic import Floats, fit, fit_like_glm, log_likelihood
+from dynupdate.update.cohort import Cohort
+
+
+@dataclass(frozen=True)
+class Fitted:
+    coefficients: Floats
+    rank: int
+    converged: bool = True
+    standard_errors: Floats | None = None
+    inestimable: tuple[str, ...] = ()
+
+
+class Window:
+    def __init__(self, cohorts: Sequence[Cohort], terms: Sequence[str], as_published: bool = False) -> None:
+        self.cohorts, self.terms, self.as_published = cohorts, terms, as_published
+        self.y = np.concatenate([cohort.y for cohort in cohorts])
+        self.patients, self.events = len(self.y), int(self.y.sum())
+        self._maximum: Fitted | None = None
+
+    @cached_property
+    def x(self) -> Floats:
+        return np.concatenate([cohort.x.T for cohort in self.cohorts], axis=1).T
+
+    def log_odds(self, coefficients: Floats) -> Floats:
+        return np.concatenate([cohort.x @ coefficients for cohort in self.cohorts])
+
+    def log_likelihood(self, coefficients: Floats) -> float:
+        return log_likelihood(self.log_odds(coefficients), self.y)
+
+    def shift(self, coefficients: Floats) -> Fitted:
+        """a in logit P(y) = a + the current log odds."""
+        ones, offset = np.ones((self.patients, 1)), self.log_odds(coefficients)
+        if self.as_published:
+            return Fitted(fit_like_glm(ones, self.y, offset), 1)
+        result = fit(ones, self.y, offset=offset)
+        return Fitted(result.coefficients, 1, result.converged)
+
+    def line(self, coefficients: Floats) -> Fitted:
+        """a and b in logit P(y) = a + b x the current log odds."""
+        x = np.vstack([np.ones(self.patients), self.log_odds(coefficients)]).T
+        return self._fit(x, np.array([0.0, 1.0]), ("intercept", "slope"))
+
+    def refit(self, coefficients: Floats) -> Fitted:
+        """Every coefficient. The current ones matter only where maximum likelihood does not exist."""
+        fitted = self._maximum or self._fit(self.x, coefficients, self.terms)
+        if fitted.converged and not fitted.inestimable:
+            self._maximum = fitted
+        return fitted
+
+    def _fit(self, x: Floats, centre: Floats, names: Sequence[str]) -> Fitted:
+        if self.as_published:
+            return Fitted(fit_like_glm(x, self.y), len(names))
+        result = estimate(x, self.y, centre)
+        inestimable = tuple(name for name, flag in zip(names, result.inestimable, strict=True) if flag)
+        errors = result.fit.standard_errors if result.fit.converged else None
+        return Fitted(result.fit.coefficients, result.rank, result.fit.converged, errors, inestimable)
