@@ -13,6 +13,10 @@ Periods = Annotated[int, Field(ge=1, le=1200, strict=True)]
 DEFAULT_WINDOW = 4
 
 
+def has_window(strategy: str) -> bool:
+    return strategy in STRATEGIES and STRATEGIES[strategy].windowed
+
+
 class Policy(Settings):
     strategy: str = "adaptive"
     period: Unit = "quarter"

@@ -39,6 +39,16 @@ class Study:
     def as_published(self) -> bool:
         return self.history.cohorts.as_published
 
+    @property
+    def baseline_reason(self) -> str:
+        return self.prepared.baseline
+
+    @property
+    def delay(self) -> int:
+        """Whole periods between one that is learnt from and the first that its update serves."""
+        first = self.history.periods.start
+        return self.history.cohorts.serves_from(first) - first - 1
+
     @cached_property
     def labels(self) -> list[str]:
         return [self.history.cohorts.calendar.label(period) for period in self.history.periods]
