@@ -28,19 +28,20 @@ MEASURES = {
 }
 
 
-def committee_report(briefing: FrontPage) -> str:
-    summary, evaluation, line = briefing.summary, briefing.latest.evaluation, briefing.history.line
+def committee_report(front: FrontPage) -> str:
+    summary, evaluation, line = front.summary, front.latest.evaluation, front.history.line
     first_listed = max(len(line) - _LISTED_PERIODS, 0)
     return render(
         "committee.html",
-        b=briefing,
-        level=f"{100 * briefing.settings.confidence:g}%",
+        front=front,
+        level=f"{100 * front.settings.confidence:g}%",
         scorings=evaluation.scorings if evaluation else {},
-        pooled=_pooled(briefing) if summary.pools["in_force"].patients else None,
-        events_chart=charts.events_chart(briefing) if summary.counts else None,
-        trends=charts.trend_charts(briefing) if summary.counts else [],
-        paths=charts.path_charts(briefing),
-        tables=[_table(briefing, column) for column in briefing.settings.group_columns],
+        pooled=_pooled(front) if summary.pools["in_force"].patients else None,
+        events_chart=charts.events_chart(front) if summary.counts else None,
+        trends=charts.trend_charts(front) if summary.counts else [],
+        paths=charts.path_charts(front),
+        notices=_notices(front),
+        tables=[_table(front, column) for column in front.settings.group_columns],
         listed=[entry for place, entry in enumerate(line) if place >= first_listed or entry.kind != "period"][::-1],
         legend=[(NAMES[model], colour) for model, colour in COLOURS.items()],
         colours=COLOURS | {"observed": INK, "everyone": GREY},
@@ -61,13 +62,20 @@ def interval(measure: Measure | None, digits: int) -> tuple[str, str]:
     return number(measure.value, digits), ends
 
 
-def _pooled(briefing: FrontPage) -> dict[str, Any]:
-    pools, settings, evaluation = briefing.summary.pools, briefing.settings, briefing.latest.evaluation
+def _notices(front: FrontPage) -> list[tuple[str, str, str]]:
+    """Each with its label and tone, the gravest first."""
+    return [
+        *(("Drift alarm", "bad", text) for text in front.alarms),
+        *(("Check", "warn", text) for text in front.other_alerts),
+        *(("Early warning", "warn", text) for text in front.warnings),
+    ]
+
+
+def _pooled(front: FrontPage) -> dict[str, Any]:
+    pools, settings, evaluation = front.summary.pools, front.settings, front.latest.evaluation
     views = {"all periods": pools}
     if evaluation and evaluation.everyone:
-        views[briefing.latest.entry.period] = {
-            model: Pool().plus([each]) for model, each in evaluation.everyone.items()
-        }
+        views[front.latest.entry.period] = {model: Pool().plus([each]) for model, each in evaluation.everyone.items()}
     samples = {view: {model: pool.sample() for model, pool in each.items()} for view, each in views.items()}
     curves = [
         calibration_curve(each, settings.confidence, usual_range(each)) for each in samples["all periods"].values()
@@ -91,10 +99,10 @@ def _pooled(briefing: FrontPage) -> dict[str, Any]:
     }
 
 
-def _table(briefing: FrontPage, column: str) -> dict[str, Any]:
-    confidence, evaluation = briefing.settings.confidence, briefing.latest.evaluation
-    levels = sorted(briefing.summary.levels.get(column, {}).values(), key=lambda level: key_of(level.label))
-    is_site = bool(levels) and column == briefing.settings.site
+def _table(front: FrontPage, column: str) -> dict[str, Any]:
+    confidence, evaluation = front.settings.confidence, front.latest.evaluation
+    levels = sorted(front.summary.levels.get(column, {}).values(), key=lambda level: key_of(level.label))
+    is_site = bool(levels) and column == front.settings.site
     titles = {model: f"Observed over expected: {name.lower()}" for model, name in NAMES.items()}
     limits = charts.funnel_limits(levels, "in_force", 0.998) if is_site else [(0, float("inf"))] * len(levels)
     return {

@@ -10,10 +10,9 @@ from dynupdate.ledger.summary import Level
 from dynupdate.monitor.profile import Pool
 from dynupdate.report.front_page import FrontPage, shortened
 from dynupdate.report.palette import BLUE, GREY, INK, RED
-from dynupdate.report.period_chart import usual_range
+from dynupdate.report.period_chart import highest_usual_risk
 from dynupdate.report.plot import COLOURS, Axis, Plot, axis_over, period_axis
 from dynupdate.stats.intervals import Measure, net_benefit, z_for
-from dynupdate.stats.logistic import expit
 
 _MOST_POINTS, _MOST_PATHS, _MOST_NAMED = 60, 9, 6
 _NOTHING = (None, None, None)
@@ -26,28 +25,27 @@ _TRENDS = {
 }
 
 
-def events_chart(briefing: FrontPage) -> Markup:
+def events_chart(front: FrontPage) -> Markup:
     """The whole history; a long one in sums over runs of periods, counted back from the newest."""
-    counts = briefing.summary.counts
+    counts = front.summary.counts
     size = ceil(len(counts) / _MOST_POINTS)
     counts = counts[len(counts) % size :]
-    at = [briefing.calendar.parse(each.period) for each in counts[size - 1 :: size]]
+    at = [front.calendar.parse(each.period) for each in counts[size - 1 :: size]]
     observed, in_force, baseline = np.array([each[1:] for each in counts]).reshape(-1, size, 3).sum(axis=1).T
-    unit = briefing.calendar.unit
+    unit = front.calendar.unit
     title = f"Events per {unit}" if size == 1 else f"Events per {size} {unit}s"
-    plot = Plot(title, _periods(briefing, at), axis_over([0, *observed, *in_force, *baseline]), 400, 185)
-    for values, colour in ((baseline, RED), (in_force, BLUE)):
-        plot.line(at, values, colour, 2.2)
-        plot.dots(at, values, colour, 3)
+    plot = Plot(title, period_axis(at, front.calendar), axis_over([0, *observed, *in_force, *baseline]), 400, 185)
+    plot.line(at, baseline, RED, 2.2, dot_size=3)
+    plot.line(at, in_force, BLUE, 2.2, dot_size=3)
     plot.dots(at, observed, INK)
     return plot.svg()
 
 
-def trend_charts(briefing: FrontPage) -> list[Markup]:
-    recent, calendar = briefing.summary.recent, briefing.calendar
+def trend_charts(front: FrontPage) -> list[Markup]:
+    recent, calendar = front.summary.recent, front.calendar
     at = [calendar.parse(each.period) for each in recent]
-    across, charts = _periods(briefing, at), []
-    changes = (entry.in_force_from for entry in briefing.history.line if entry.kind != "baseline")
+    across, charts = period_axis(at, front.calendar), []
+    changes = (entry.in_force_from for entry in front.history.line if entry.kind != "baseline")
     updates = sorted({calendar.containing(day) for day in changes if day} & set(at))
     for name, (title, aim, (least, most)) in _TRENDS.items():
         series = {
@@ -60,34 +58,30 @@ def trend_charts(briefing: FrontPage) -> list[Markup]:
         ]
         plot = Plot(title, across, axis_over([aim, *ends]), height=220)
         if aim:
-            plot.level(aim)
+            plot.horizontal_guide(aim)
         plot.band(at, lows, highs, BLUE)
         for model, (values, _, _) in series.items():
-            plot.line(at, values, COLOURS[model])
-            plot.dots(at, values, COLOURS[model], 3.5)
-        plot.marks(updates)
+            plot.line(at, values, COLOURS[model], dot_size=3.5)
+        plot.mark_on_axis(updates)
         charts.append(plot.svg())
     plot = Plot("Evidence of drift (1 is the alarm)", across, axis_over([0, 2]), height=220)
-    plot.level(1)
+    plot.horizontal_guide(1)
     for model in reversed(COLOURS):
         values = tuple(min(each.pressure[model], 2) for each in recent)
-        plot.line(at, values, COLOURS[model])
-        plot.dots(at, values, COLOURS[model], 3.5)
+        plot.line(at, values, COLOURS[model], dot_size=3.5)
         plot.dots(at, [value if value > 1 else None for value in values], COLOURS[model], 8)
-    plot.marks(updates)
+    plot.mark_on_axis(updates)
     return [*charts, plot.svg()]
 
 
 def decision_curve(pools: Mapping[str, Pool], thresholds: Sequence[float]) -> Markup:
     samples, pool = {model: each.sample() for model, each in pools.items()}, pools["in_force"]
-    reach = max([float(expit(np.array(usual_range(samples["in_force"])))[1]), *thresholds])
-    across, rate = (
-        axis_over([0, reach], "Risk at which a patient is treated", percent=True),
-        pool.events / pool.patients,
-    )
+    reach = [0, highest_usual_risk(samples["in_force"]), *thresholds]
+    across = axis_over(reach, "Risk at which a patient is treated", in_percent=True)
+    rate = pool.events / pool.patients
     at = np.linspace(across.high / 100, min(across.high, 0.99), 60)
     plot = Plot("Net benefit per 100 patients", across, axis_over([-10 * rate, 100 * rate]), height=360)
-    plot.level(0)
+    plot.horizontal_guide(0)
     plot.line(at, 100 * (rate - (1 - rate) * at / (1 - at)), GREY)
     for model in reversed(COLOURS):
         plot.line(at, [100 * net_benefit(samples[model], each, 0.95).value for each in at], COLOURS[model], 2.2)
@@ -115,13 +109,12 @@ def funnel(levels: Sequence[Level], model: str, title: str, confidence: float) -
     for level in (0.998, confidence):
         lows, highs = zip(*(_limits(overall, root**2, share, level) for root in at), strict=True)
         plot.band(at, lows, highs, GREY)
-    plot.level(overall)
+    plot.horizontal_guide(overall)
     plot.dots(map(sqrt, expected), ratios, COLOURS[model], 6)
+    limits = funnel_limits(levels, model, 0.998)
     beyond = [
         (abs(ratio - overall) / (high - low), x, ratio, level.label)
-        for level, x, ratio, (low, high) in zip(
-            levels, expected, ratios, funnel_limits(levels, model, 0.998), strict=True
-        )
+        for level, x, ratio, (low, high) in zip(levels, expected, ratios, limits, strict=True)
         if not low <= ratio <= high
     ]
     named: list[float] = []  # the table marks them all, so a name that could hit another is left off
@@ -132,17 +125,17 @@ def funnel(levels: Sequence[Level], model: str, title: str, confidence: float) -
     return plot.svg()
 
 
-def path_charts(briefing: FrontPage) -> list[Markup]:
+def path_charts(front: FrontPage) -> list[Markup]:
     """The intercept, then the terms that have moved furthest against their uncertainty, or else against their size."""
-    summary, intervals = briefing.summary, briefing.change.intervals or {}
+    summary, intervals = front.summary, front.change.intervals or {}
     if len(summary.path) < 2:
         return []
-    at = [briefing.calendar.parse(period) for period, _ in summary.path]
+    at = [front.calendar.parse(period) for period, _ in summary.path]
     paths = np.array([values for _, values in summary.path]).T
     widths = [high - low for low, high in intervals.values()] or np.abs(paths).max(axis=1)
     moved = np.ptp(paths, axis=1) / np.maximum(widths, 1e-300)
     chosen = [0, *(term for term in np.argsort(-moved, kind="stable").tolist() if term and moved[term])]
-    across, charts = period_axis(at[0], at[-1], briefing.calendar.label, briefing.calendar.per_year, most=3), []
+    across, charts = period_axis(at, front.calendar, most=3), []
     for term in chosen[:_MOST_PATHS]:
         plot = Plot(summary.terms[term], across, axis_over(paths[term]), 270, 160)
         plot.line(at, paths[term], BLUE)
@@ -152,10 +145,6 @@ def path_charts(briefing: FrontPage) -> list[Markup]:
 
 def per_hundred(measure: Measure) -> Measure:
     return Measure(100 * measure.value, *(end and 100 * end for end in measure[1:]))
-
-
-def _periods(briefing: FrontPage, at: Sequence[int]) -> Axis:
-    return period_axis(at[0], at[-1], briefing.calendar.label, briefing.calendar.per_year)
 
 
 def _overall(pools: Sequence[Pool]) -> float:

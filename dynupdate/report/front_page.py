@@ -13,14 +13,14 @@ from dynupdate.periods import Calendar
 from dynupdate.stats.intervals import Measure
 
 _DONE = {
-    "approve": "approved",
-    "reject": "rejected",
+    "approve": "approved the proposed update",
+    "reject": "rejected the proposed update",
     "rollback": "rolled the model back",
     "alias": "moved the champion",
 }
 
 
-class Decision(NamedTuple):
+class Announcement(NamedTuple):
     headline: str
     detail: str
     entry: Entry  # whose reason explains it
@@ -59,24 +59,24 @@ class FrontPage:
         return self.history.version_of(self.head.challenger)
 
     @property
-    def decision(self) -> Decision:
+    def decision(self) -> Announcement:
         head, champion = self.head, self.champion
         if self.challenger:
             detail = f"Version {champion} stays champion until a person approves or rejects the new one."
             headline = f"Decision requested: should version {self.challenger} replace version {champion}?"
-            return Decision(headline, detail, self.change.entry)
+            return Announcement(headline, detail, self.change.entry)
         if head.by:
-            what = " the proposed update" * (head.kind in ("approve", "reject"))
-            detail = f"{head.by} {_DONE[head.kind]}{what} on {day(head.at)}."
+            detail = f"{head.by} {_DONE[head.kind]} on {day(head.at)}."
             verb = "stays" if head.kind == "reject" else "is now"
-            return Decision(f"Decision made: version {champion} {verb} champion", detail, head)
+            return Announcement(f"Decision made: version {champion} {verb} champion", detail, head)
         if head.kind == "baseline":
-            return Decision(f"The baseline is registered as version {champion}", "No later period is ready yet.", head)
+            detail = "No later period is ready yet."
+            return Announcement(f"The baseline is registered as version {champion}", detail, head)
         if head.in_force_from:
             detail = f"This was automatic, under the agreed rule. It serves patients from {day(head.in_force_from)}."
-            return Decision(f"Decision made: the model was updated to version {champion}", detail, head)
+            return Announcement(f"Decision made: the model was updated to version {champion}", detail, head)
         detail = "A safety check held the update." if head.action == "held" else "The agreed rule made no change."
-        return Decision(f"Decision made: version {champion} stays champion", detail, head)
+        return Announcement(f"Decision made: version {champion} stays champion", detail, head)
 
     @property
     def alarms(self) -> list[str]:
@@ -121,8 +121,9 @@ class FrontPage:
     def data_age(self) -> str:
         period = self.calendar.parse((last_of(self.history.line, "baseline", "period") or self.head).period)
         end = self.calendar.end(period)
-        months = max((self.today.year - end.year) * 12 + self.today.month - end.month - (self.today.day < end.day), 0)
-        age = f"{months} month{'s' * (months != 1)}" if months < 36 else f"{months // 12} years"
+        months = (self.today.year - end.year) * 12 + self.today.month - end.month
+        months = max(months if self.today.day >= end.day else months - 1, 0)
+        age = "1 month" if months == 1 else f"{months} months" if months < 36 else f"{months // 12} years"
         return (
             f"The newest patients counted here arrived by {day(end)}, {age} before this report. Their outcomes were "
             f"complete on {day(self.calendar.matures(period))}. Any change in outcomes since then cannot show yet."

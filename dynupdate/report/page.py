@@ -1,4 +1,4 @@
-"""Fills a template. Every value is escaped, except a chart from `figures`."""
+"""Fills a template. Every value is escaped, except a chart from `plot`."""
 
 from functools import cache
 from math import isfinite
@@ -18,7 +18,7 @@ def number(value: float | None, digits: int = 3, *, sign: bool = False) -> str:
     if value is None or not isfinite(value):
         return MISSING
     form = ".1e" if digits and abs(value) >= 1e6 else f"z,.{digits}f"
-    text = format(value, "+" * sign + form)
+    text = format(value, f"+{form}" if sign else form)
     return (text if round(value, digits) else text.lstrip("+")).replace("-", "\N{MINUS SIGN}")
 
 

@@ -1,13 +1,14 @@
 """The calibration chart: of one period for its run, and of them all for the report."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 
 from dynupdate.ledger.record import Record
 from dynupdate.monitor.profile import Pool
 from dynupdate.report.palette import GREY
-from dynupdate.report.plot import COLOURS, NAMES, Axis, Plot, axis_over
+from dynupdate.report.plot import COLOURS, NAMES, Plot, axis_over, notice
 from dynupdate.stats.intervals import Sample
 from dynupdate.stats.logistic import expit
 from dynupdate.stats.smoother import calibration_curve, quantiles
@@ -19,9 +20,7 @@ def period_chart(record: Record) -> str:
     assert record.evaluation
     block, title = record.evaluation.everyone, f"{record.entry.period}: observed against predicted risk"
     if not block:
-        plot = Plot(title, Axis(0, 1, []), Axis(0, 1, []), 480, 140)
-        plot.text(0, 0.5, f"No curve: this period has {record.evaluation.undefined_because}.")
-        return str(plot.svg())
+        return str(notice(title, f"No curve: this period has {record.evaluation.undefined_because}.", 480, 140))
     if block["in_force"].patients != record.entry.patients:
         title += ", with earlier small periods"
     pools = {model: Pool().plus([profile]) for model, profile in block.items()}
@@ -31,16 +30,16 @@ def period_chart(record: Record) -> str:
 def calibration_plot(title: str, pools: Mapping[str, Pool], confidence: float, size: tuple[int, int]) -> Plot:
     samples = {model: pool.sample() for model, pool in pools.items()}
     curves = {model: calibration_curve(each, confidence, usual_range(each)) for model, each in samples.items()}
-    reach = [float(expit(np.array(usual_range(each)))[1]) for each in samples.values()]
+    reach = [highest_usual_risk(each) for each in samples.values()]
     reach += [float(curve.observed.max()) for curve in curves.values() if curve]
-    axis = axis_over([0, *reach], "Predicted risk", percent=True)
-    plot = Plot(title, axis, axis, *size)
+    axis = axis_over([0, *reach], in_percent=True)
+    plot = Plot(title, replace(axis, label="Predicted risk"), axis, *size)
 
     edges = np.linspace(0, axis.high, 21)
     heights = np.histogram(samples["in_force"].risks, edges, weights=samples["in_force"].weights)[0]
     heights = np.where(heights >= 5, heights, 0) / max(heights.max(), 1) * 0.13 * axis.high
     plot.band(np.repeat(edges, 2)[1:-1], np.zeros(40), np.repeat(heights, 2), GREY, 0.3)
-    plot.line([0, axis.high], [0, axis.high], GREY, 1, dashed=True)
+    plot.guide((0, 0), (axis.high, axis.high))
     for row, (model, pool) in reversed(list(enumerate(pools.items()))):
         words = f"{NAMES[model]}: {pool.expected:,.0f} events expected, {pool.events:,} observed"
         plot.text(0, (0.965 - 0.055 * row) * axis.high, words, COLOURS[model])
@@ -57,3 +56,7 @@ def usual_range(sample: Sample) -> tuple[float, float]:
     tail = min(max(0.01, 5 / sample.weights.sum()), 0.5)
     low, high = quantiles(sample, (tail, 1 - tail)).tolist()
     return low, high
+
+
+def highest_usual_risk(sample: Sample) -> float:
+    return float(expit(np.array(usual_range(sample)))[1])

@@ -6,18 +6,19 @@ from typing import Any
 
 import pandas as pd
 
+from dynupdate.config.update import has_window
+from dynupdate.periods import Calendar, Unit
 from dynupdate.report import study_charts as charts
 from dynupdate.report.page import render
 from dynupdate.report.study_charts import ARM, ArmKey
-from dynupdate.update.strategies import STRATEGIES
 
 
 @dataclass(frozen=True, eq=False)
-class Findings:
+class StudyReport:
     name: str
     formula: str
     baseline: str  # where it came from, in words
-    unit: str
+    unit: Unit
     delay: int  # whole periods between one that is learnt from and the first that its update serves
     as_published: bool
     recommended: ArmKey
@@ -30,15 +31,17 @@ class Findings:
     tables: Mapping[str, pd.DataFrame]
 
 
-def study_page(findings: Findings) -> str:
-    summary, tables, unit = findings.summary, findings.tables, findings.unit
-    periods, cohorts, featured = tables["metrics-by-period"], tables["cohorts"], _featured(findings)
+def study_page(study: StudyReport) -> str:
+    summary, tables, calendar = study.summary, study.tables, Calendar(study.unit)
+    periods, cohorts = tables["metrics-by-period"], tables["cohorts"]
+    colours = charts.colours_of(summary["strategy"].unique())
+    featured = {arm: colours[arm[0]] for arm in _featured(study)}
     scored, pairs = cohorts[~cohorts["baseline"]], tables["wilcoxon"]
     never = periods[periods["strategy"] == "never"]
     return render(
         "study.html",
-        study=findings,
-        windowed={name for name, strategy in STRATEGIES.items() if strategy.windowed},
+        study=study,
+        has_window=has_window,
         scored=_rows(scored),
         arms=_rows(summary),
         tables={name: _rows(table) for name, table in tables.items() if name.startswith("table")},
@@ -46,24 +49,24 @@ def study_page(findings: Findings) -> str:
         cells=list(dict.fromkeys(zip(pairs["interval"], pairs["window"], strict=True))),
         pairs=_by_cell(pairs, ["first", "second"]),
         parameters=_by_cell(tables["table3-parameters"].query("strategy != 'never'"), ["strategy"]),
-        legend=[(charts.name_of(arm), charts.colour_of(arm[0])) for arm in featured],
-        differences=charts.differences(summary, findings.recommended),
-        boxes=charts.boxes(periods),
-        running=charts.running_difference(periods, featured),
-        metrics=charts.metrics_by_period(periods, featured),
+        legend=[(charts.name_of(arm), colour) for arm, colour in featured.items()],
+        differences=list(charts.differences(summary, colours, study.recommended)),
+        boxes=charts.boxes(periods, colours),
+        running=charts.running_difference(periods, featured, calendar),
+        metrics=charts.metrics_by_period(periods, featured, calendar),
         calibration=charts.calibration(tables["calibration"], featured),
-        cohorts=charts.cohorts(cohorts, unit),
+        cohorts=charts.cohorts(cohorts, calendar),
     )
 
 
-def _featured(findings: Findings) -> list[ArmKey]:
+def _featured(study: StudyReport) -> list[ArmKey]:
     """One arm of each strategy, for the charts that have no room for all."""
-    arms = findings.summary.groupby("strategy", sort=False)
-    chosen = arms.head(1) if findings.as_published else findings.summary.loc[arms["brier"].idxmin()]
+    arms = study.summary.groupby("strategy", sort=False)
+    chosen = arms.head(1) if study.as_published else study.summary.loc[arms["brier"].idxmin()]
     keys: list[ArmKey] = list(chosen[ARM].itertuples(index=False, name=None))
-    if findings.as_published:
+    if study.as_published:
         return keys
-    return [findings.recommended if key[0] == findings.recommended[0] else key for key in keys]
+    return [study.recommended if key[0] == study.recommended[0] else key for key in keys]
 
 
 def _rows(table: pd.DataFrame) -> list[dict[Any, Any]]:

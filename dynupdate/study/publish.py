@@ -47,17 +47,16 @@ def as_csv(table: pd.DataFrame) -> bytes:
 
 
 def report_html(study: Study) -> str:
-    from dynupdate.report.study import Findings, study_page
+    from dynupdate.report.study import StudyReport, study_page
 
-    advice, cohorts = study.recommendation, study.history.cohorts
-    first = study.history.periods.start
+    advice = study.recommendation
     return study_page(
-        Findings(
+        StudyReport(
             name=study.config.name,
-            formula=study.config.identity().get("formula", ""),
-            baseline=study.prepared.baseline,
-            unit=cohorts.calendar.unit,
-            delay=cohorts.serves_from(first) - first - 1,
+            formula=study.config.model.parsed.text,
+            baseline=study.baseline_reason,
+            unit=study.config.update.period,
+            delay=study.delay,
             as_published=study.as_published,
             recommended=advice.arm,
             headline=advice.headline,

@@ -27,7 +27,7 @@ HOSTILE = "=1+1 <img src=x onerror=alert(1)> $5 & $6 </svg>"
 
 @pytest.fixture(scope="module")
 def stored(tmp_path_factory):
-    """A briefing in which every text is hostile or long, and the records behind it."""
+    """A front page in which every text is hostile or long, and the records behind it."""
     frame = patients(7, 600)
     frame["site"] = np.where(frame.index % 3 == 0, "<b>$x$</b>", np.where(frame.index % 3 == 1, "=2+2", "plain"))
     frame["sex"] = frame.sex.replace("male", HOSTILE)
@@ -39,10 +39,10 @@ def stored(tmp_path_factory):
     project.do("approve", "--by", HOSTILE, "--reason", HOSTILE + " and so on" * 150)
     config = load_config(project.path)
     with existing(config) as ledger:
-        briefing = reporting.briefing_of(config, ledger, ledger.history, ledger.record, date(2022, 1, 5))
+        front = reporting.briefing_of(config, ledger, ledger.history, ledger.record, date(2022, 1, 5))
         records = [ledger.record(entry) for entry in ledger.history.line]
     alerts = tuple(Alert(kind="early-warning", text=f"{number} {HOSTILE * 9}") for number in range(5))
-    return replace(briefing, latest=briefing.latest.model_copy(update={"alerts": alerts})), records
+    return replace(front, latest=front.latest.model_copy(update={"alerts": alerts})), records
 
 
 def test_users_text_stays_text(stored):
@@ -54,13 +54,13 @@ def test_users_text_stays_text(stored):
 
 
 def test_a_table_of_sites_says_how_many_patients_it_leaves_out(stored):
-    briefing, _ = stored
-    evaluation = briefing.latest.evaluation
+    front, _ = stored
+    evaluation = front.latest.evaluation
     carried = evaluation.carried.model_copy(update={"queues": {"site": Queue(start=0)}})
-    latest = briefing.latest.model_copy(update={"evaluation": evaluation.model_copy(update={"carried": carried})})
-    one_site = dict(list(briefing.summary.levels["site"].items())[:1])
-    summary = briefing.summary.model_copy(update={"levels": {"site": one_site}})
-    assert "cover 600 of the 1,800 patients" in committee_report(replace(briefing, latest=latest, summary=summary))
+    latest = front.latest.model_copy(update={"evaluation": evaluation.model_copy(update={"carried": carried})})
+    one_site = dict(list(front.summary.levels["site"].items())[:1])
+    summary = front.summary.model_copy(update={"levels": {"site": one_site}})
+    assert "cover 600 of the 1,800 patients" in committee_report(replace(front, latest=latest, summary=summary))
 
 
 def test_page_one_gives_no_false_comfort_and_a_restored_version_keeps_its_period(tmp_path):
@@ -84,37 +84,37 @@ def test_page_one_gives_no_false_comfort_and_a_restored_version_keeps_its_period
 
 
 def test_a_description_of_250_terms_fits_mlflow_and_says_what_it_leaves_out(stored):
-    briefing, _ = stored
+    front, _ = stored
     old = {f"<{number}>{'$' * 90}": 0.0 for number in range(250)}
-    entry = briefing.change.entry.model_copy(update={"reason": "$" * 3000})
-    for record in (briefing.change, briefing.change.model_copy(update={"entry": entry})):
+    entry = front.change.entry.model_copy(update={"reason": "$" * 3000})
+    for record in (front.change, front.change.model_copy(update={"entry": entry})):
         wide = record.model_copy(update={"old": old, "new": dict.fromkeys(old, 1.0)})
-        text = descriptions.run_tags(wide, briefing.history)[descriptions.DESCRIPTION]
-        assert 0 < len(text) <= 5000 and 0 < len(descriptions.describe(wide, briefing.history)) <= 5000
+        text = descriptions.run_tags(wide, front.history)[descriptions.DESCRIPTION]
+        assert 0 < len(text) <= 5000 and 0 < len(descriptions.describe(wide, front.history)) <= 5000
     assert re.search(
         r"2\d\d more terms",
-        descriptions.describe(wide.model_copy(update={"entry": briefing.change.entry}), briefing.history),
+        descriptions.describe(wide.model_copy(update={"entry": front.change.entry}), front.history),
     )
 
 
 def test_1200_periods_make_a_report_of_bounded_size(stored):
-    briefing, (baseline, first, *_) = stored
-    start = briefing.calendar.parse(first.entry.period)
+    front, (baseline, first, *_) = stored
+    start = front.calendar.parse(first.entry.period)
     thin = first.model_copy(update={"evaluation": first.evaluation.model_copy(update={"levels": {}})})
 
     def after(count):
-        labels = enumerate(map(briefing.calendar.label, range(start - 1200, start - 1200 + count)), 1)
+        labels = enumerate(map(front.calendar.label, range(start - 1200, start - 1200 + count)), 1)
         entries = [
             first.entry.model_copy(update={"number": n, "period": label, "challenger": None}) for n, label in labels
         ]
-        origin = baseline.entry.model_copy(update={"period": briefing.calendar.label(start - 1201)})
+        origin = baseline.entry.model_copy(update={"period": front.calendar.label(start - 1201)})
         records = [
             baseline.model_copy(update={"entry": origin}),
             *(thin.model_copy(update={"entry": e}) for e in entries),
         ]
         summary = Summary.from_text(Summary().plus(records).to_text())
         history = History([record.entry for record in records], {0: 1})
-        return committee_report(replace(briefing, history=history, summary=summary, latest=records[-1]))
+        return committee_report(replace(front, history=history, summary=summary, latest=records[-1]))
 
     long = after(1200)
     assert len(long) < 1.1 * len(after(60))

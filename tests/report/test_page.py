@@ -1,46 +1,53 @@
 from xml.etree import ElementTree
 
-import matplotlib
 import pytest
 
-from dynupdate.report import figures, page
-from dynupdate.report.plot import Axis, Plot
+from dynupdate.periods import Calendar
+from dynupdate.report import page
+from dynupdate.report.plot import Axis, Plot, period_axis
 
 LABEL = '$5 <b>&"$ 漢'
+UNIT = Axis(0, 1, [])
 
 
-def chart():
-    with figures.canvas(figures.HALF) as figure:
-        axes = figure.subplots()
-        axes.plot([1, 2], "o")
-        axes.set_title(LABEL)
-        return figures.to_svg(figure, LABEL)
+def red_shapes(plot):
+    return [shape for shape in ElementTree.fromstring(plot.svg()).iter() if "red" in shape.attrib.values()]
 
 
 def test_a_label_stays_text():
-    svg = ElementTree.fromstring(chart().replace("xlink:", ""))
+    axis = Axis(0, 1, [(0, LABEL)], LABEL)
+    svg = ElementTree.fromstring(Plot(LABEL, axis, axis).svg())
     assert svg.get("aria-label") == LABEL
-    assert LABEL in [text.text for text in svg.iter("text")]
-
-
-def test_a_chart_is_the_same_whatever_the_users_style():
-    with matplotlib.rc_context({"lines.linestyle": ":", "axes.facecolor": "red"}):
-        styled = chart()
-    assert styled == chart()
+    assert [text.text for text in svg.findall("{*}text")] == [LABEL] * 5
 
 
 @pytest.mark.parametrize(
-    ("labels", "ticks"),
+    ("unit", "first", "last", "ticks"),
     [
-        ([f"{2010 + i // 4}Q{i % 4 + 1}" for i in range(20)], ["2010Q1", "2012Q1", "2014Q1"]),
-        ([f"2010-{month:02}" for month in range(1, 13)], ["2010-01", "2010-04", "2010-07", "2010-10"]),
-        (["2010"], ["2010"]),
+        ("quarter", "2010Q1", "2014Q4", ["2010Q1", "2012Q1", "2014Q1"]),
+        ("month", "2010-01", "2010-12", ["2010-01", "2010-04", "2010-07", "2010-10"]),
+        ("year", "2010", "2010", ["2010"]),
     ],
 )
-def test_period_ticks_keep_step_with_the_year(labels, ticks):
-    with figures.canvas() as figure:
-        figures.period_axis(axes := figure.subplots(), labels, 4)
-        assert [label.get_text() for label in axes.get_xticklabels()] == ticks
+def test_period_ticks_keep_step_with_the_year(unit, first, last, ticks):
+    calendar = Calendar(unit)
+    axis = period_axis([calendar.parse(first), calendar.parse(last)], calendar, most=4)
+    assert [label for _, label in axis.ticks] == ticks
+
+
+def test_only_values_beyond_an_axis_are_marked_and_at_its_edge():
+    plot, edges = Plot("", UNIT, UNIT), Plot("", UNIT, UNIT)
+    plot.mark_beyond([-5, 1e30, 0.5, 0.5, 0.5, 0.5], [0.5, 0.5, -1, float("inf"), 1, float("nan")], "red")
+    edges.dots([0, 1, 0.5, 0.5], [0.5, 0.5, 0, 1], "red")
+    places = [shape.get("d").partition("m")[0] for shape in red_shapes(plot)]
+    assert places == red_shapes(edges)[0].get("d").split("h0")[:-1]
+
+
+def test_a_line_stops_at_a_gap_and_a_lone_value_is_a_dot():
+    plot = Plot("", Axis(0, 4, []), UNIT)
+    plot.line(range(5), [0.1, 0.2, float("nan"), 0.3, None], "red")
+    paths = [shape.get("d") for shape in red_shapes(plot)]
+    assert sum(path.count("L") for path in paths) == sum(path.count("h0") for path in paths) == 1
 
 
 def test_a_band_stops_at_a_gap_and_a_lone_interval_still_shows():

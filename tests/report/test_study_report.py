@@ -1,5 +1,6 @@
 import re
 import shutil
+from types import SimpleNamespace
 
 import pytest
 
@@ -42,7 +43,7 @@ def test_it_opens_with_the_recommendation_and_has_every_table_and_figure(study, 
 
 def test_it_is_offline_and_a_columns_name_stays_text(html):
     assert "&lt;img src=x&gt;" in html
-    assert not re.search(r"<img|<script|https?:", html)
+    assert not re.search(r"<img|<script|https?:", html.replace('xmlns="http://www.w3.org/2000/svg"', ""))
 
 
 def test_one_arm_in_one_period_too_small_to_show(config):
@@ -56,6 +57,25 @@ def test_one_arm_in_one_period_too_small_to_show(config):
     assert all(
         words in html for words in ("Too few patients", "Undefined in every period", "ignores the outcome delay")
     )
+
+
+def test_users_own_updaters_are_drawn_without_a_window_and_in_colours_of_their_own(study):
+    names = {"closed-test": "<mine>", "adaptive": "yours"}
+
+    def renamed(table):
+        return (table.query("window == 1") if "window" in table else table).replace(names)
+
+    kept = ("config", "recommendation", "notes", "as_published", "baseline_reason", "delay")
+    html = report_html(
+        SimpleNamespace(
+            **{name: getattr(study, name) for name in kept},
+            summary_with_never=renamed(study.summary_with_never),
+            tables={name: renamed(table) for name, table in study.tables.items()},
+        )
+    )
+    legend = {name: colour for colour, name in re.findall(r'background: (#\w+)"></i>(.*?)</li>', html)}
+    assert list(legend) == ["never", "&lt;mine&gt; every 1", "yours every 1"] and len(set(legend.values())) == 3
+    assert html.count('aria-label="&lt;mine&gt;') == 3 and "<mine>" not in html
 
 
 @pytest.mark.slow
