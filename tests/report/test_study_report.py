@@ -2,9 +2,12 @@ import re
 import shutil
 from types import SimpleNamespace
 
+import numpy as np
+import pandas as pd
 import pytest
 
 from dynupdate import compare, load_config
+from dynupdate.report.study_charts import boxes
 from dynupdate.study.publish import report_html
 from tests.folder import Folder, patients
 
@@ -76,6 +79,15 @@ def test_users_own_updaters_are_drawn_without_a_window_and_in_colours_of_their_o
     legend = {name: colour for colour, name in re.findall(r'background: (#\w+)"></i>(.*?)</li>', html)}
     assert list(legend) == ["never", "&lt;mine&gt; every 1", "yours every 1"] and len(set(legend.values())) == 3
     assert html.count('aria-label="&lt;mine&gt;') == 3 and "<mine>" not in html
+
+
+def test_a_box_plot_is_drawn_from_the_other_periods_when_one_score_is_withheld():
+    def drawn(differences):
+        periods = pd.DataFrame({"strategy": "refit", "interval": 1, "window": 1, "brier_difference": differences})
+        return list(boxes(periods, {"refit": "red"}))
+
+    [plot] = drawn([0.001, np.nan, 0.002, 0.004])
+    assert 'fill="red"' in plot and [plot] == drawn([0.001, 0.002, 0.004])
 
 
 @pytest.mark.slow
