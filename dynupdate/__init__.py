@@ -2,21 +2,24 @@
 
 import os
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-# MLflow and Prefect read these on import, and the servers that we start inherit them.
+# MLflow and Prefect read these on import, and the processes that we start inherit them.
 os.environ.update(
     DO_NOT_TRACK="1",
     MLFLOW_DISABLE_TELEMETRY="true",
-    MLFLOW_DISABLE_AGENT_HINT="true",
-    MLFLOW_MODEL_CATALOG_URI="",  # else MLflow's server downloads a list of language models
     PREFECT_SERVER_ANALYTICS_ENABLED="false",
     PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY="false",
 )
 
+if TYPE_CHECKING:
+    from dynupdate.project import Project as Project
+
 # Imported on first use, so that `dynupdate --help` does not wait for pandas.
 _HOMES = {
+    "Project": "dynupdate.project",
     "InputError": "dynupdate.errors",
+    "StoppedError": "dynupdate.project",
     "load_config": "dynupdate.config",
     "compare": "dynupdate.study.compare",
 }
@@ -24,6 +27,8 @@ __all__ = list(_HOMES)
 
 
 def __getattr__(name: str) -> Any:
+    if name == "__version__":
+        return import_module("importlib.metadata").version("dynupdate")
     if name not in _HOMES:
         raise AttributeError(f"module 'dynupdate' has no attribute {name!r}")
     return getattr(import_module(_HOMES[name]), name)

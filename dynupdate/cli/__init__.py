@@ -3,11 +3,13 @@
 import gc
 import os
 import sys
+from typing import Annotated
 
 import typer
 
-from dynupdate.cli import data_commands, job_commands, record_commands, report_commands, server_commands, study_commands
-from dynupdate.cli.terminal import note
+import dynupdate
+from dynupdate.cli import data_commands, job_commands, record_commands, server_commands, study_commands
+from dynupdate.cli.terminal import note, say
 from dynupdate.errors import SAFE_TO_SHOW, InputError, describe_unexpected
 
 app = typer.Typer(
@@ -17,17 +19,21 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-app.add_typer(data_commands.app)
-app.add_typer(job_commands.app)
-app.add_typer(record_commands.app)
-app.add_typer(report_commands.app)
-app.add_typer(study_commands.app)
-app.add_typer(server_commands.app)
+for commands in (data_commands, job_commands, record_commands, study_commands, server_commands):
+    app.add_typer(commands.app)
+
+
+@app.callback(invoke_without_command=True)
+def _options(version: Annotated[bool, typer.Option("--version", help="Show the version and exit.")] = False) -> None:
+    if version:
+        say(f"dynupdate {dynupdate.__version__}")
+        raise typer.Exit
 
 
 def main() -> None:
     # Matrices here are narrow, so BLAS threads cost more than they give.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    os.environ.setdefault("MLFLOW_DISABLE_AGENT_HINT", "true")
     gc.set_threshold(200_000, 20, 100)  # collecting during MLflow's imports costs about a second
     try:
         app()

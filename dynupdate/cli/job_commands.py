@@ -1,26 +1,20 @@
 """The commands that run the job."""
 
 import os
-from datetime import date
-from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from dynupdate.cli.history_table import show_history
-from dynupdate.cli.terminal import DEFAULT_CONFIG, ConfigPath, note, progress, say, table
-from dynupdate.errors import InputError
+import dynupdate
+from dynupdate.cli import terminal
+from dynupdate.cli.terminal import DEFAULT_CONFIG, AsOf, ConfigPath, note, progress, say, show_history, table
 
 if TYPE_CHECKING:
     from dynupdate.job.run import RunResult
 
 app = typer.Typer()
 
-AsOf = Annotated[
-    date | None,
-    typer.Option(parser=date.fromisoformat, metavar="YYYY-MM-DD", help="Act as on this day. Default: today."),
-]
 UsePrefect = Annotated[
     bool | None,
     typer.Option("--prefect/--no-prefect", help="Run as a Prefect flow. Default: if a Prefect API is configured."),
@@ -30,14 +24,13 @@ UsePrefect = Annotated[
 @app.command()
 def demo(folder: Annotated[Path, typer.Argument(metavar="[DIR]", help="Where to set it up.")] = Path()) -> None:
     """Set up a simulated lung-transplant registry and run its 24 quarters through Prefect."""
-    from dynupdate.config import load_config
     from dynupdate.draft.project_files import write_demo
     from dynupdate.job.queries import history
 
     path = write_demo(folder)
     note("Running 24 simulated quarters through Prefect; its server takes some seconds to start.")
-    outcome = _execute("backfill", path, prefect=True)
-    rows = history(load_config(path))
+    result = _execute("backfill_flow", path, prefect=True)
+    rows = history(dynupdate.load_config(path))
     show_history(rows, reasons=False)
     ours, never = (sum(row[key] * row["patients"] for row in rows) for key in ("brier", "baseline_brier"))
     patients = sum(row["patients"] for row in rows)
@@ -46,13 +39,13 @@ def demo(folder: Annotated[Path, typer.Argument(metavar="[DIR]", help="Where to 
         f"{never / patients:.5f} with never updating: a gain of {1 - ours / never:.2%}."
     )
     option = "" if folder == Path() else f' --config "{path}"'
-    say(f"The champion is version {outcome.champion}. Open the MLflow UI with: dynupdate ui{option}")
+    say(f"The champion is version {result.champion}. Open the MLflow UI with: dynupdate ui{option}")
 
 
 @app.command()
 def run(config: ConfigPath = DEFAULT_CONFIG, as_of: AsOf = None, prefect: UsePrefect = None) -> None:
     """Process every period that has matured and is not yet recorded."""
-    _show(_execute("update", config, prefect, as_of=as_of))
+    _show(_execute("update_flow", config, prefect, as_of=as_of))
 
 
 @app.command()
@@ -66,7 +59,7 @@ def backfill(
     prefect: UsePrefect = None,
 ) -> None:
     """Process past periods up to a named one, or recompute recorded ones."""
-    _show(_execute("backfill", config, prefect, as_of=as_of, through=through, redo_from=redo_from))
+    _show(_execute("backfill_flow", config, prefect, as_of=as_of, through=through, redo_from=redo_from))
 
 
 @app.command()
@@ -90,33 +83,25 @@ def fleet(
         raise typer.Exit(1)
 
 
-@cache
-def note_waiting() -> None:
-    note("Another run is at work on this model; waiting for it.")
+def _execute(flow: str, path: Path, prefect: bool | None, **options: Any) -> "RunResult":
+    from dynupdate.job.run import Hooks
 
-
-def _execute(
-    flow: str, path: Path, prefect: bool | None, *, as_of: date | None = None, **options: str | None
-) -> "RunResult":
-    from dynupdate.config import load_config
-    from dynupdate.job.plan import Request
-    from dynupdate.job.run import Hooks, run_job
-
-    config = load_config(path)
+    project = dynupdate.Project(path)
     _quieten_prefect()
-    with progress(f"Updating {config.name}") as advance:
-        hooks = Hooks(progress=advance, on_wait=note_waiting)
-        if not (_prefect_api_is_configured() if prefect is None else prefect):
-            return run_job(config, Request(as_of, options.get("through"), options.get("redo_from")), hooks)
-        from dynupdate.flows import backfill_flow, update_flow
-        from dynupdate.flows.launch import prefect_api
-        from dynupdate.flows.update import caller_hooks
+    try:
+        with progress(f"Updating {project.config.name}") as advance:
+            hooks = Hooks(progress=advance, on_wait=terminal.note_waiting)
+            if not (_prefect_api_is_configured() if prefect is None else prefect):
+                return project.backfill(hooks=hooks, **options)
+            from dynupdate.flows import launch, update
 
-        caller_hooks.set(hooks)
-        with prefect_api():
-            if flow == "update":
-                return update_flow(str(config.path), as_of)
-            return backfill_flow(str(config.path), as_of=as_of, **options)
+            update.caller_hooks.set(hooks)
+            with launch.prefect_api():
+                result: RunResult = getattr(update, flow)(str(path.absolute()), **options)
+            return result
+    except dynupdate.StoppedError as stop:
+        _show(stop.result)
+        raise
 
 
 def _quieten_prefect() -> None:
@@ -139,14 +124,12 @@ def _prefect_api_is_configured() -> bool:
     return configured_api() is not None
 
 
-def _show(outcome: "RunResult") -> None:
-    if outcome.recorded:
-        show_history(outcome.recorded)
+def _show(result: "RunResult") -> None:
+    if result.recorded:
+        show_history(result.recorded)
     else:
         say("Nothing is due.")
-    if outcome.champion:
-        say(f"The champion of {outcome.name} is version {outcome.champion}.")
-    for text in dict.fromkeys([*(alert.text for alert in outcome.alerts), outcome.waiting]):
+    if result.champion:
+        say(f"The champion of {result.name} is version {result.champion}.")
+    for text in dict.fromkeys([*(alert.text for alert in result.alerts), result.waiting]):
         note(text)
-    if outcome.problems:
-        raise InputError(*outcome.problems)

@@ -41,7 +41,11 @@ class Service:
 
 def mlflow_environment() -> dict[str, str]:
     """An MLflow server calls on Docker and offers coding agents if it finds them, so it gets a bare PATH."""
-    return os.environ | {"PATH": str(Path(__file__).parent), "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
+    return os.environ | {
+        "PATH": str(Path(__file__).parent),
+        "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
+        "MLFLOW_MODEL_CATALOG_URI": "",  # else it downloads a list of language models
+    }
 
 
 def require_free(port: int, option: str) -> None:

@@ -1,18 +1,13 @@
 """The commands that read the record, and those by which a person adds to it."""
 
 import json
-from datetime import date
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated, Any
 
 import typer
 
-from dynupdate.cli.history_table import show_history
-from dynupdate.cli.job_commands import AsOf, note_waiting
-from dynupdate.cli.terminal import DEFAULT_CONFIG, ConfigPath, say
-
-if TYPE_CHECKING:
-    from dynupdate.job.decisions import Choice
+import dynupdate
+from dynupdate.cli.terminal import DEFAULT_CONFIG, AsOf, ConfigPath, note_waiting, say, show_history
 
 app = typer.Typer()
 
@@ -25,38 +20,35 @@ Reviewed = Annotated[int | None, typer.Option(help="The version that was reviewe
 @app.command()
 def status(config: ConfigPath = DEFAULT_CONFIG, as_json: AsJson = False, as_of: AsOf = None) -> None:
     """Show the champion, the challenger, and what waits until when."""
-    from dynupdate.config import load_config
-    from dynupdate.job.status import status as find_status
+    from pydantic_core import to_jsonable_python
 
-    found = find_status(load_config(config), as_of or date.today())
+    found = dynupdate.Project(config).status(as_of=as_of)
     if as_json:
-        print(json.dumps(found, indent=2))
+        print(json.dumps(found, indent=2, default=to_jsonable_python))
         return
-    last, decision = found["last_period"], (found["decisions"] or [None])[-1]
     lines = {
-        "Model": f"{found['name']}, in {found['store']}",
-        "Policy": found["policy"],
-        "Champion": f"version {found['champion']}" if found["champion"] else "none yet; `dynupdate run` creates it",
-        "In force": found["in_force"] != found["champion"] and found["in_force"] and f"version {found['in_force']}",
-        "Challenger": found["challenger"] and f"version {found['challenger']}",
-        "Last period": last and f"{last['period']}, {last['action']}. {last['reason']}",
-        "Last decision": decision and "{action} by {by} at {at}: {reason}".format(**decision),
-        "Next": found["waiting"] and found["waiting"]["reason"],
+        "Model": f"{found.name}, in {found.store}",
+        "Policy": found.policy,
+        "Champion": f"version {found.champion}" if found.champion else "none yet; `dynupdate run` creates it",
+        "In force": found.in_force != found.champion and found.in_force and f"version {found.in_force}",
+        "Challenger": found.challenger and f"version {found.challenger}",
+        "Last period": found.last_period and "{period}, {action}. {reason}".format(**found.last_period),
+        "Last decision": found.decisions and "{action} by {by} at {at}: {reason}".format(**found.decisions[-1]),
+        "Next": found.waiting and found.waiting.reason,
     }
     for label, text in lines.items():
         if text:
             say(f"{label + ':':15}{text}")
-    for alert in found["alerts"]:
-        say(f"! {alert['kind'].replace('-', ' ').capitalize()}: {alert['text']}")
+    for alert in found.alerts:
+        say(f"! {alert.kind.replace('-', ' ').capitalize()}: {alert.text}")
 
 
 @app.command()
 def history(config: ConfigPath = DEFAULT_CONFIG, as_json: AsJson = False) -> None:
     """List each period's decision, oldest first."""
-    from dynupdate.config import load_config
-    from dynupdate.job.queries import history as find_history
+    from dynupdate.job import queries
 
-    rows = find_history(load_config(config))
+    rows = queries.history(dynupdate.load_config(config))
     if as_json:
         print(json.dumps(rows, indent=2))
     elif rows:
@@ -68,13 +60,13 @@ def history(config: ConfigPath = DEFAULT_CONFIG, as_json: AsJson = False) -> Non
 @app.command()
 def approve(by: By, reason: Reason, version: Reviewed = None, config: ConfigPath = DEFAULT_CONFIG) -> None:
     """Make the challenger the champion."""
-    _decide(config, "approve", by, reason, version)
+    _show("approve", dynupdate.Project(config, on_wait=note_waiting).approve(by=by, reason=reason, version=version))
 
 
 @app.command()
 def reject(by: By, reason: Reason, version: Reviewed = None, config: ConfigPath = DEFAULT_CONFIG) -> None:
     """Turn the challenger down."""
-    _decide(config, "reject", by, reason, version)
+    _show("reject", dynupdate.Project(config, on_wait=note_waiting).reject(by=by, reason=reason, version=version))
 
 
 @app.command()
@@ -85,12 +77,17 @@ def rollback(
     config: ConfigPath = DEFAULT_CONFIG,
 ) -> None:
     """Make an earlier champion the champion again."""
-    _decide(config, "rollback", by, reason, to)
+    _show("rollback", dynupdate.Project(config, on_wait=note_waiting).rollback(by=by, reason=reason, to=to))
 
 
-def _decide(path: Path, choice: "Choice", by: str, reason: str, version: int | None) -> None:
-    from dynupdate.config import load_config
-    from dynupdate.job.decisions import decide
+@app.command()
+def report(
+    config: ConfigPath = DEFAULT_CONFIG,
+    out: Annotated[Path, typer.Option(metavar="FILE", help="Where to write it.")] = Path("report.html"),
+) -> None:
+    """Write the committee report: one offline, printable HTML file, from the stored aggregates alone."""
+    say(f"The report is in {dynupdate.Project(config).report(out)}.")
 
-    row = decide(load_config(path), choice, by, reason, version, note_waiting)
+
+def _show(choice: str, row: dict[str, Any]) -> None:
     say(f"Recorded: {choice} by {row['by']} at {row['at']}. The champion is version {row['version']}.")

@@ -4,15 +4,14 @@ import os
 import sys
 from contextlib import AbstractContextManager, ExitStack
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
+import dynupdate
+from dynupdate.cli import processes
 from dynupdate.cli.terminal import DEFAULT_CONFIG, ConfigPath, note, say
 from dynupdate.errors import InputError
-
-if TYPE_CHECKING:
-    from dynupdate.cli.processes import Service
 
 app = typer.Typer()
 
@@ -23,12 +22,10 @@ PrefectPort = Annotated[int, typer.Option(min=1, max=65535, help="For the Prefec
 @app.command()
 def ui(config: ConfigPath = DEFAULT_CONFIG, port: MlflowPort = 5000) -> None:
     """Open this model's store in the MLflow UI, on loopback."""
-    from dynupdate.cli import processes
-    from dynupdate.config import load_config
     from dynupdate.job.queries import existing
     from dynupdate.report.descriptions import landing_link
 
-    with existing(load_config(config)) as ledger:
+    with existing(dynupdate.load_config(config)) as ledger:
         location, link = ledger.store.location, landing_link(ledger)
     if location.database is None:
         say(f"MLflow UI: {location}{link}")
@@ -48,14 +45,12 @@ def serve(
     cron: Annotated[str, typer.Option(help="When to look for ready periods, in UTC.")] = "0 2 * * *",
 ) -> None:
     """Start a Prefect server, the schedule and the MLflow UI on loopback, and catch up at once."""
-    from dynupdate.cli import processes
-    from dynupdate.config import load_config
     from dynupdate.flows.launch import check_cron
     from dynupdate.job.queries import reading
     from dynupdate.ledger.location import locate
     from dynupdate.report.descriptions import landing_link
 
-    settings = load_config(config)
+    settings = dynupdate.load_config(config)
     location = locate(settings)
     check_cron(cron)
     processes.require_free(prefect_port, "--prefect-port")
@@ -86,8 +81,7 @@ def serve(
         processes.watch(services)
 
 
-def _mlflow_ui(database: Path, port: int) -> "AbstractContextManager[Service]":
-    from dynupdate.cli import processes
+def _mlflow_ui(database: Path, port: int) -> AbstractContextManager[processes.Service]:
     from dynupdate.ledger.location import sqlite_uri
     from dynupdate.ledger.sqlite import artifact_root
 

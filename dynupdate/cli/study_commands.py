@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+import dynupdate
 from dynupdate.cli.terminal import DEFAULT_CONFIG, ConfigPath, note, progress, say, table
 from dynupdate.errors import InputError
 
@@ -39,15 +40,11 @@ def compare(
     ] = None,
 ) -> None:
     """Show what each strategy, interval and window would have done."""
-    from dynupdate.config import load_config
-    from dynupdate.study.compare import compare
-    from dynupdate.study.publish import check_folder, publish
-
-    settings = load_config(config)
-    check_folder(out, report=not no_report)
     with progress("Replaying the arms") as advance:
-        study = compare(
-            settings,
+        study = dynupdate.Project(config).compare(
+            out=out,
+            report=not no_report,
+            log=log,
             strategies=strategy,
             intervals=interval,
             windows=window,
@@ -59,7 +56,6 @@ def compare(
         )
     for each in study.notes:
         note(each)
-    run_id = publish(study, out, report=not no_report, log=log)
     shown = study.summary.assign(among_best=study.summary["among_best"].map({True: "yes", False: ""}))
     _show(shown, _COMPARED)
     advice = study.recommendation
@@ -68,8 +64,6 @@ def compare(
         say(textwrap.fill(reason, 100, initial_indent="- ", subsequent_indent="  ", break_on_hyphens=False))
     say(f"\nTo adopt it, make this the [update] table of {config.name}:\n\n{advice.config}\n")
     note(f"Wrote {'summary.csv and periods.csv' if no_report else 'report.html and its tables'} to {out}.")
-    if run_id:
-        note(f"Logged as MLflow run {run_id}.")
 
 
 @app.command()
@@ -96,21 +90,16 @@ def simulate(
         if as_published or strategy or interval or window or workers is not None or cluster:
             raise InputError("The options for arms, workers and clusters need --repeat N; add it, or leave them out.")
         from dynupdate.study.registry_files import write_registry
-        from dynupdate.study.simulate import simulate_registry
 
-        registry = simulate_registry(drift, seed, volume, event_rate)
+        registry = dynupdate.Project.simulate(drift, seed=seed, volume=volume, event_rate=event_rate)
         source, config = write_registry(registry, out)
         say(f"Wrote {len(registry):,} simulated patients to {source}, and a config for them to {config}.")
         return
 
-    from dynupdate.study import repeat as repeated
-    from dynupdate.study.folder import refuse_to_overwrite, write_files
-    from dynupdate.study.publish import as_csv
-
-    refuse_to_overwrite(out, ["arms.csv", "histories.csv"])
     with progress("Simulating histories") as advance:
-        result = repeated.repeat(
+        result = dynupdate.Project.repeat(
             repeat,
+            out=out,
             drift=drift,
             seed=seed,
             volume=volume,
@@ -123,7 +112,6 @@ def simulate(
             cluster=cluster,
             progress=advance,
         )
-    write_files(out, {"arms.csv": as_csv(result.summary), "histories.csv": as_csv(result.histories)})
     _show(result.summary.sort_values("excess_brier", kind="stable"), _REPEATED)
     say("\nExcess Brier is the mean squared distance from the true risk. AUC, slope and updates are medians.")
     for each in [*result.notes, f"Wrote arms.csv and histories.csv to {out}."]:

@@ -1,4 +1,4 @@
-"""What the commands share: the config option, tables on standard output, notes and progress on standard error."""
+"""What the commands share: options, tables on standard output, notes and progress on standard error."""
 
 import re
 import shutil
@@ -6,14 +6,20 @@ import sys
 import textwrap
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from datetime import date
+from functools import cache
 from itertools import zip_longest
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 ConfigPath = Annotated[Path, typer.Option("--config", "-c", help="The config file.")]
 DEFAULT_CONFIG = Path("dynupdate.toml")
+AsOf = Annotated[
+    date | None,
+    typer.Option(parser=date.fromisoformat, metavar="YYYY-MM-DD", help="Act as on this day. Default: today."),
+]
 
 
 def printable(text: str) -> str:
@@ -27,6 +33,11 @@ def say(text: str = "") -> None:
 
 def note(text: str) -> None:
     print(printable(text), file=sys.stderr)
+
+
+@cache
+def note_waiting() -> None:
+    note("Another run is at work on this model; waiting for it.")
 
 
 def table(headers: Sequence[str], rows: Iterable[Sequence[object]], under: Sequence[str] = ()) -> None:
@@ -52,6 +63,22 @@ def table(headers: Sequence[str], rows: Iterable[Sequence[object]], under: Seque
         print(line.rstrip() if line.strip("─-") else line[:120])
         for piece in textwrap.wrap(text, shutil.get_terminal_size().columns - 5):
             say(f"    {piece}")
+
+
+def show_history(rows: Sequence[dict[str, Any]], *, reasons: bool = True) -> None:
+    """On a terminal, which is seldom wide enough for a column of them, each reason goes under its row."""
+    every = [each for row in rows for each in (row, *row.get("decisions", ()))]
+    whys = [f"{row['by']}, {row['at'][:10]}: {row['reason']}" if row.get("by") else row["reason"] for row in every]
+    headers = ["Period", "Patients", "Events", "Brier", "Never", "Action", "Version"]
+    if not reasons or sys.stdout.isatty():
+        table(headers, map(_figures, every), whys if reasons else ())
+    else:
+        table([*headers, "Reason"], [[*_figures(row), why] for row, why in zip(every, whys, strict=True)])
+
+
+def _figures(row: dict[str, Any]) -> list[object]:
+    briers = [None if row.get(key) is None else f"{row[key]:.4f}" for key in ("brier", "baseline_brier")]
+    return [row["period"], row.get("patients"), row.get("events"), *briers, row["action"], row["version"]]
 
 
 @contextmanager

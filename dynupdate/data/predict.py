@@ -1,4 +1,4 @@
-"""Scores a file: one row out for each row in."""
+"""Scores a file or a DataFrame: one row out for each row in."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -11,33 +11,46 @@ from dynupdate.config.data import DataSettings
 from dynupdate.data.cells import Gatherer, doubts_about_decimals
 from dynupdate.data.ids import joined_ids, read_ids
 from dynupdate.data.sources import Batch, open_file, read_batches
+from dynupdate.data.sources.table import Table, frame_table
 from dynupdate.errors import InputError
 from dynupdate.scoring.columns import key_of
 from dynupdate.scoring.model import Encoding, Model
 
 
-def score_file(equation: Model, path: Path, data: DataSettings) -> dict[str, pa.Array]:
+def score(model: Model, patients: pd.DataFrame | str | Path, data: DataSettings) -> pd.DataFrame:
     """The columns id, risk and problem. Without an id column, patients are numbered from 1."""
-    names = [column.name for column in equation.encoding.columns]
-    table = open_file(path, data, [data.id, *names])
+    if isinstance(patients, str | Path):
+        names = [data.id, *(column.name for column in model.encoding.columns)]
+        return _score_table(model, open_file(Path(patients), data, names), data, keep_blank=False)
+    if not isinstance(patients, pd.DataFrame):
+        raise InputError(f"`data` must be a pandas DataFrame or a file's path, not a {type(patients).__name__}.")
+    index = patients.index
+    if key_of(data.id) not in map(key_of, patients.columns) and key_of(index.name) == key_of(data.id):
+        patients = patients.reset_index()
+    risks = _score_table(model, frame_table(patients, "The DataFrame"), data, keep_blank=True)
+    return risks.set_axis(
+        index.rename(None) if index.name == "id" else index
+    )  # pandas cannot merge on a name used twice
+
+
+def _score_table(model: Model, table: Table, data: DataSettings, *, keep_blank: bool) -> pd.DataFrame:
+    names = [column.name for column in model.encoding.columns]
     has_id = key_of(data.id) in map(key_of, table.headers)
     faults: list[str] = []
-    ids, risks, codes, causes = [pa.array([], pa.int64())], [np.empty(0)], [np.empty(0, np.int32)], dict[str, int]()
-    batches = read_batches([table], [data.id, *names] if has_id else names, faults, keep_blank=not has_id)
-    for batch, frame in predictor_frames(batches, equation.encoding, data.decimal):
-        risk, problems = equation.risks(frame)
+    ids, risks, causes = [pa.array([], pa.int64())], [np.empty(0)], []
+    batches = read_batches([table], [data.id, *names] if has_id else names, faults, keep_blank=keep_blank or not has_id)
+    for batch, frame in predictor_frames(batches, model.encoding, data.decimal):
+        risk, problems = model.risks(frame)
         risks.append(risk)
-        codes.append(np.array([causes.setdefault(c, len(causes)) for c in problems.causes], np.int32)[problems.codes])
+        causes.append(pa.array(problems.causes, pa.string()).take(problems.codes))
         ids.append(
             read_ids(batch.columns[data.id]) if has_id else pa.array(batch.rows - table.first_row + 1, pa.int64())
         )
     if faults:
         raise InputError(*faults)
-    return {
-        "id": joined_ids(ids),
-        "risk": pa.array(np.concatenate(risks), from_pandas=True),
-        "problem": pa.DictionaryArray.from_arrays(np.concatenate(codes), pa.array(list(causes), pa.string())),
-    }
+    columns = {"id": joined_ids(ids), "risk": np.concatenate(risks), "problem": pa.chunked_array(causes, pa.string())}
+    scored: pd.DataFrame = pa.table(columns).to_pandas(types_mapper={pa.int64(): pd.Int64Dtype()}.get)
+    return scored
 
 
 def predictor_frames(

@@ -1,9 +1,9 @@
 """CSV whose text stays text in a spreadsheet, which would run a cell that starts like a formula."""
 
 import re
-from collections.abc import Mapping
-from typing import TextIO
+from collections.abc import Iterator
 
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -13,16 +13,14 @@ from dynupdate.scoring.columns import NUMBER
 _FORMULA = r"'*\s*[-+=@]|[\t\r]"
 
 
-def write_csv(columns: Mapping[str, pa.Array], file: TextIO) -> None:
-    file.write(",".join(columns) + "\n")
-    for batch in pa.table(dict(columns)).to_batches(BATCH_ROWS):
+def csv_chunks(table: pd.DataFrame) -> Iterator[bytes]:
+    yield f"{','.join(table.columns)}\n".encode()
+    for batch in pa.Table.from_pandas(table, preserve_index=False).to_batches(BATCH_ROWS):
         lines = pc.binary_join_element_wise(*map(_cells, batch.columns), ",")
-        file.write("\n".join([*lines.to_pylist(), ""]))
+        yield "\n".join([*lines.to_pylist(), ""]).encode()
 
 
 def _cells(column: pa.Array) -> pa.Array:
-    if pa.types.is_dictionary(column.type):
-        return _cells(column.dictionary).take(column.indices)
     texts = column.cast(pa.string()).fill_null("")
     if pa.types.is_primitive(column.type):
         return texts
@@ -36,5 +34,5 @@ def _cells(column: pa.Array) -> pa.Array:
 
 
 def as_meant(cell: str) -> str:
-    """A cell without the apostrophe that `write_csv` put before it."""
+    """A cell without the apostrophe that `csv_chunks` put before it."""
     return cell[1:] if re.match(f"'({_FORMULA})", cell) else cell

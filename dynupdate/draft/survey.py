@@ -16,6 +16,7 @@ from dynupdate.data.dates import COUNT, EMPTY, Dates
 from dynupdate.data.findings import Findings
 from dynupdate.data.outcomes import flag_key
 from dynupdate.data.sources import files_of, open_file, read_batches
+from dynupdate.data.sources.table import frame_table
 from dynupdate.draft.roles import guess, is_afterwards, why_not_a_predictor, words_of
 from dynupdate.errors import InputError
 from dynupdate.model.learn_columns import learn_column
@@ -40,8 +41,8 @@ class Survey:
     left_out: dict[str, str] = field(default_factory=dict)  # each column, with the reason
 
 
-def survey(source: str, folder: Path, saved: FileSettings) -> Survey:
-    columns, result = _read(source, folder, saved), Survey()
+def survey(extract: Path | pd.DataFrame, saved: FileSettings) -> Survey:
+    columns, result = _read(extract, saved), Survey()
     dated = [name for name, cells in columns.items() if _holds_dates(name, cells)]
     others = [name for name in columns if name not in dated]
     flags = {name: _flag_keys(columns[name]) for name in others if is_afterwards(name)}
@@ -74,8 +75,11 @@ def survey(source: str, folder: Path, saved: FileSettings) -> Survey:
     return result
 
 
-def _read(source: str, folder: Path, saved: FileSettings) -> dict[str, pa.Array]:
-    tables = [open_file(path, saved, ["id", "date"]) for path in files_of(source, folder)]
+def _read(extract: Path | pd.DataFrame, saved: FileSettings) -> dict[str, pa.Array]:
+    if isinstance(extract, pd.DataFrame):
+        tables = [frame_table(extract.reset_index() if extract.index.name else extract, "The DataFrame")]
+    else:
+        tables = [open_file(path, saved, ["id", "date"]) for path in files_of(str(extract), Path())]
     keys = [key_of(header) for header in tables[0].headers]
     # With no header, the first patient would be taken for one, and written into the config.
     if any(re.fullmatch(r"[-+\d.,:/ ]+|\d+[a-z]{3}\d+", key) for key in keys):

@@ -3,8 +3,8 @@
 from prefect import flow, get_run_logger
 from prefect.artifacts import create_markdown_artifact
 
-from dynupdate.config import load_config
 from dynupdate.flows.privacy import safe_errors
+from dynupdate.project import Project
 from dynupdate.report import markdown
 
 
@@ -23,16 +23,14 @@ def compare_flow(
     cluster: str | None = None,
 ) -> str:
     """Show what each strategy, interval and window would have done. `out` is relative to the config file."""
-    # Imported here, so that the scheduled update does not wait for them.
-    from dynupdate.study.compare import compare
-    from dynupdate.study.publish import check_folder, publish
-
     with safe_errors():
-        settings = load_config(config)
+        project = Project(config)
+        settings = project.config
         folder = settings.folder / out
-        check_folder(folder, report=report)
-        study = compare(
-            settings,
+        study = project.compare(
+            out=folder,
+            report=report,
+            log=log,
             strategies=strategies,
             intervals=intervals,
             windows=windows,
@@ -43,7 +41,6 @@ def compare_flow(
         )
         for note in study.notes:
             get_run_logger().info("%s", note)
-        publish(study, folder, report=report, log=log)
         advice = study.recommendation
         shown = study.summary[["strategy", "interval", "window", "brier", "brier_difference", "auc", "updates"]]
         parts = [

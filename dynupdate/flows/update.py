@@ -8,18 +8,16 @@ from functools import cache, partial
 from pathlib import Path
 from typing import Any, TypeVar
 
-from prefect import State, Task, flow, get_run_logger
+from prefect import Task, flow, get_run_logger
 from prefect.artifacts import create_markdown_artifact
 from prefect.cache_policies import NO_CACHE
 from prefect.events import emit_event
 
-from dynupdate.config import load_config
-from dynupdate.errors import InputError, UnavailableError
 from dynupdate.flows.privacy import safe_errors
-from dynupdate.job.plan import Request
-from dynupdate.job.run import Hooks, RunResult, run_job
-from dynupdate.job.stages import RETRY_DELAYS
+from dynupdate.job.run import Hooks, RunResult
+from dynupdate.job.stages import directly
 from dynupdate.ledger.record import Alert
+from dynupdate.project import Project, StoppedError
 from dynupdate.report import markdown
 
 T = TypeVar("T")
@@ -32,7 +30,7 @@ _work: ContextVar[Callable[[], Any]] = ContextVar("work")
 @flow(name="dynupdate-update", persist_result=False)
 def update_flow(config: str = "dynupdate.toml", as_of: date | None = None) -> RunResult:
     """Process every period that has matured and is not yet recorded."""
-    return _run(config, Request(as_of))
+    return _run(config, as_of=as_of)
 
 
 @flow(name="dynupdate-backfill", persist_result=False)
@@ -40,24 +38,22 @@ def backfill_flow(
     config: str = "dynupdate.toml", through: str | None = None, redo_from: str | None = None, as_of: date | None = None
 ) -> RunResult:
     """Process past periods up to `through`, or recompute recorded ones from `redo_from`."""
-    return _run(config, Request(as_of, through, redo_from))
+    return _run(config, through=through, redo_from=redo_from, as_of=as_of)
 
 
-def _run(path: str, request: Request) -> RunResult:
+def _run(path: str, **options: Any) -> RunResult:
     name = Path(path).name
     try:
         with safe_errors():
-            config = load_config(path)
-            name = config.name
+            project = Project(path)
+            name = project.config.name
             hooks = replace(caller_hooks.get(Hooks()), stage=_as_task, on_alert=partial(_announce, name))
-            outcome = run_job(config, request, hooks)
-            create_markdown_artifact(_summary(outcome), description=f"Decisions for {markdown.text(name)}")
-            if outcome.problems:
-                raise InputError(*outcome.problems)
+            return _summarise(project.backfill(hooks=hooks, **options))
     except Exception as error:
+        if isinstance(error, StoppedError):
+            _summarise(error.result)
         _announce(name, Alert(kind="run-failed", text=str(error)))
         raise
-    return outcome
 
 
 def _as_task(verb: str, subject: str, work: Callable[[], T]) -> T:
@@ -73,23 +69,10 @@ def _as_task(verb: str, subject: str, work: Callable[[], T]) -> T:
 def _task(verb: str) -> Task[[str], Any]:
     def call(subject: str) -> Any:
         with safe_errors():
-            result = _work.get()()
+            result = directly(verb, subject, _work.get(), get_run_logger().warning)
         return lambda: result  # Prefect looks inside what a task returns, but not inside a function
 
-    return Task(
-        call,
-        name=verb,
-        task_run_name=f"{verb} {{subject}}",
-        retries=len(RETRY_DELAYS),
-        retry_delay_seconds=list(RETRY_DELAYS),
-        retry_condition_fn=_io_failed,
-        cache_policy=NO_CACHE,
-        persist_result=False,
-    )
-
-
-def _io_failed(task: Any, task_run: Any, state: State[Any]) -> bool:
-    return isinstance(state.data, UnavailableError)
+    return Task(call, name=verb, task_run_name=f"{verb} {{subject}}", cache_policy=NO_CACHE, persist_result=False)
 
 
 def _announce(name: str, alert: Alert) -> None:
@@ -101,15 +84,15 @@ def _announce(name: str, alert: Alert) -> None:
     emit_event(f"dynupdate.{alert.kind}", resource, payload={"model": name, "text": alert.text})
 
 
-def _summary(outcome: RunResult) -> str:
+def _summarise(result: RunResult) -> RunResult:
     columns = ("period", "patients", "events", "brier", "action", "version", "reason")
-    rows = [[round(x, 4) if isinstance(x := row.get(key), float) else x for key in columns] for row in outcome.recorded]
-    notes = dict.fromkeys([*outcome.problems, *(alert.text for alert in outcome.alerts), outcome.waiting])
-    return "\n\n".join(
-        [
-            f"# {markdown.text(outcome.name)}",
-            f"The champion is version {outcome.champion}." if outcome.champion else "There is no champion yet.",
-            markdown.table([key.capitalize() for key in columns], rows) if rows else "Nothing was due.",
-            "\n".join(f"- {markdown.text(note)}" for note in notes),
-        ]
-    )
+    rows = [[round(x, 4) if isinstance(x := row.get(key), float) else x for key in columns] for row in result.recorded]
+    notes = dict.fromkeys([*result.problems, *(alert.text for alert in result.alerts), result.waiting])
+    parts = [
+        f"# {markdown.text(result.name)}",
+        f"The champion is version {result.champion}." if result.champion else "There is no champion yet.",
+        markdown.table([key.capitalize() for key in columns], rows) if rows else "Nothing was due.",
+        "\n".join(f"- {markdown.text(note)}" for note in notes),
+    ]
+    create_markdown_artifact("\n\n".join(parts), description=f"Decisions for {markdown.text(result.name)}")
+    return result

@@ -1,7 +1,14 @@
 """A folder of configs, and the table that says how each of their models fared."""
 
+import os
+import subprocess
+import sys
 from collections import Counter
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
 from dataclasses import dataclass
+from datetime import date
 from pathlib import Path
 from typing import Any
 
@@ -11,8 +18,6 @@ from dynupdate.job.alerts import standing_alerts
 from dynupdate.job.queries import reading
 from dynupdate.ledger.history import History, last_of
 from dynupdate.ledger.location import locate
-
-COLUMNS = ("Config", "Model", "Result", "New periods", "Last period", "Champion", "Attention")
 
 
 @dataclass
@@ -38,16 +43,37 @@ class Member:
         last = last_of(history.line, "period")
         held = [f"{entry.period} was held." for entry in new if entry.action == "held"]
         attention = [self.failure or "", *held, *(alert.text for alert in standing_alerts(history, None))]
-        cells = (
-            self.label,
-            self.config and self.config.name,
-            "failed" if self.failure else "done",
-            len(new),
-            last and last.period,
-            history.version_of(history.line[-1].champion) if history.line else None,
-            " ".join(" ".join(attention).split()),
-        )
-        return dict(zip(COLUMNS, cells, strict=True))
+        return {
+            "Config": self.label,
+            "Model": self.config and self.config.name,
+            "Result": "failed" if self.failure else "done",
+            "New periods": len(new),
+            "Last period": last and last.period,
+            "Champion": history.version_of(history.line[-1].champion) if history.line else None,
+            "Attention": " ".join(" ".join(attention).split()),
+        }
+
+
+def run_fleet(folder: Path, update: Callable[[str], str | None], at_once: int | None) -> list[dict[str, Any]]:
+    """A row for each config. `update` runs the one at a path, and says why that failed, if it did."""
+    members = enlist(folder)
+    ready = [member for member in members if member.failure is None]
+    with ThreadPoolExecutor(at_once or os.cpu_count()) as pool:
+        runs = [pool.submit(copy_context().run, update, str(member.path)) for member in ready]
+    for member, run in zip(ready, runs, strict=True):
+        member.failure = str(error) if (error := run.exception()) else run.result()
+    return [member.row() for member in members]
+
+
+def update_in_process(config: str, as_of: date | None, prefect_api: str | None = None) -> str | None:
+    command = [sys.executable, "-m", "dynupdate", "run", "--config", config, f"--as-of={as_of or date.today()}"]
+    command.append("--prefect" if prefect_api else "--no-prefect")
+    environment = os.environ | {"PREFECT_API_URL": prefect_api or "", "DYNUPDATE_DEBUG": ""}
+    done = subprocess.run(command, env=environment, capture_output=True, text=True, errors="replace", check=False)
+    if done.returncode == 0:
+        return None
+    _, found, message = done.stderr.rpartition("error: ")
+    return message.strip() if found else f"The process ended with code {done.returncode}."
 
 
 def enlist(folder: Path) -> list[Member]:

@@ -1,4 +1,4 @@
-"""How the job's steps are called when Prefect is not there to call them."""
+"""How the job's steps are called, and the one rule for calling them again. Under Prefect, a task wraps this."""
 
 import time
 from collections.abc import Callable
@@ -15,10 +15,11 @@ class Stage(Protocol):
         """Does `work`, and does it again after an UnavailableError. Every step is safe to repeat."""
 
 
-def directly(verb: str, subject: str, work: Callable[[], T]) -> T:
+def directly(verb: str, subject: str, work: Callable[[], T], warn: Callable[[str], None] = lambda text: None) -> T:
     for delay in RETRY_DELAYS:
         try:
             return work()
-        except UnavailableError:
+        except UnavailableError as error:
+            warn(f"Trying to {verb} {subject} again in {delay:g} s. {error}")
             time.sleep(delay)
     return work()

@@ -1,7 +1,10 @@
 """How things stand: champion, challenger, what waits and until when. It changes nothing."""
 
+from dataclasses import dataclass
 from datetime import date
 from typing import Any
+
+import pandas as pd
 
 from dynupdate.config import Config
 from dynupdate.errors import InputError, UnavailableError
@@ -13,7 +16,29 @@ from dynupdate.ledger.location import locate
 from dynupdate.ledger.record import DRIFT_ALARM, Alert
 
 
-def status(config: Config, as_of: date) -> dict[str, Any]:
+@dataclass(frozen=True)
+class NextPeriod:
+    period: str
+    until: date
+    reason: str
+
+
+@dataclass(frozen=True)
+class Status:
+    name: str
+    store: str
+    policy: str
+    champion: int | None  # a version; None before the first run
+    challenger: int | None
+    in_force: int | None  # the version that scores today's arrivals
+    last_period: dict[str, Any] | None  # as a row of the history
+    decisions: list[dict[str, Any]]  # those that people made
+    ready: list[str]  # the periods that a run would process
+    waiting: NextPeriod | None  # None if the source cannot be read
+    alerts: list[Alert]
+
+
+def status(config: Config, as_of: date, data: pd.DataFrame | None = None) -> Status:
     alerts: list[Alert] = []
     with reading(config) as ledger:
         history = ledger.completed() if ledger else History()
@@ -38,7 +63,7 @@ def status(config: Config, as_of: date) -> dict[str, Any]:
         try:
             if ledger:
                 ledger.check_writable()
-            plan = pull(config, Request(as_of), ledger)
+            plan = pull(config, Request(as_of, data=data), ledger)
             problems = plan.problems
         except (InputError, UnavailableError) as error:
             problems = (str(error),)
@@ -49,22 +74,18 @@ def status(config: Config, as_of: date) -> dict[str, Any]:
         span = ready[0] if len(ready) == 1 else f"{ready[0]} to {ready[-1]}"
         text = f"{span}: ready since {config.calendar.matures(plan.periods[0])}; `dynupdate run` is due."
         alerts.append(Alert(kind="period-overdue", text=text))
-    alerts += [*(plan.alerts if plan else []), *standing_alerts(history, plan.waiting if plan else None)]
-    return {
-        "name": config.name,
-        "store": str(locate(config)),
-        "policy": config.update.in_words(),
-        "champion": champion,
-        "challenger": history.version_of(line[-1].challenger) if line else None,
-        "in_force": history.versions[serving_from(line, as_of)[0][1]] if line else None,
-        "last_period": done and entry_row(done, history),
-        "decisions": [entry_row(entry, history) for entry in line if entry.by],
-        "ready": ready,
-        "waiting": plan
-        and {
-            "period": config.calendar.label(plan.waiting.period),
-            "until": plan.waiting.until.isoformat(),
-            "reason": plan.waiting.reason,
-        },
-        "alerts": [alert.model_dump() for alert in dict.fromkeys(alerts)],
-    }
+    waiting = plan.waiting if plan else None
+    alerts += [*(plan.alerts if plan else []), *standing_alerts(history, waiting)]
+    return Status(
+        name=config.name,
+        store=str(locate(config)),
+        policy=config.update.in_words(),
+        champion=champion,
+        challenger=history.version_of(line[-1].challenger) if line else None,
+        in_force=history.versions[serving_from(line, as_of)[0][1]] if line else None,
+        last_period=entry_row(done, history) if done else None,
+        decisions=[entry_row(entry, history) for entry in line if entry.by],
+        ready=ready,
+        waiting=NextPeriod(config.calendar.label(waiting.period), waiting.until, waiting.reason) if waiting else None,
+        alerts=list(dict.fromkeys(alerts)),
+    )

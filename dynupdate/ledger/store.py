@@ -4,9 +4,10 @@ import logging
 import os
 import sqlite3
 import tempfile
+import threading
 import uuid
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -25,6 +26,15 @@ from dynupdate.ledger.location import Location, locate, without_passwords
 
 T = TypeVar("T")
 MISSING, EXISTS, REFUSED = "RESOURCE_DOES_NOT_EXIST", "RESOURCE_ALREADY_EXISTS", "INVALID_PARAMETER_VALUE"
+
+# MLflow takes these from the environment alone, so they hold for the whole process while any store is open.
+_SETTINGS = {
+    # MLflow would resend a request whose answer was lost, and so register a version twice. We retry instead.
+    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0",
+    "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
+    "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
+}
+_lock, _restore, _open_stores = threading.Lock(), ExitStack(), 0
 
 
 class Store:
@@ -75,16 +85,11 @@ class Store:
 def open_store(config: Config) -> Iterator[Store]:
     """The config's store, created or repaired if need be."""
     location = locate(config)
-    logging.getLogger("mlflow.store.db.utils").setLevel(logging.CRITICAL)  # it logs each error that it also raises
-    os.environ.update(MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT="true", MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR="false")
-    with store_errors(location):
+    with _our_settings(), store_errors(location):
         if location.database:
             if not location.database.exists():
                 sqlite.create(location.database)
             sqlite.follow_move(location.database)
-        else:
-            # MLflow would resend a request whose answer was lost, and so register a version twice. We retry instead.
-            os.environ["MLFLOW_HTTP_REQUEST_MAX_RETRIES"] = "0"
         store = Store(location)
         try:
             yield store
@@ -92,6 +97,29 @@ def open_store(config: Config) -> Iterator[Store]:
             if location.database:  # MLflow's pooled connections would outlive a file that is restored or removed
                 for service in (store.client._tracking_client, store.client._get_registry_client()):
                     service.store.engine.dispose()
+
+
+@contextmanager
+def _our_settings() -> Iterator[None]:
+    """The caller's settings come back when the last store closes, in whichever thread."""
+    global _open_stores
+    with _lock:
+        if _open_stores == 0:
+            logger = logging.getLogger("mlflow.store.db.utils")  # it logs each error that it also raises
+            _restore.callback(logger.setLevel, logger.level)
+            logger.setLevel(logging.CRITICAL)
+            _restore.callback(os.environ.update, {name: os.environ[name] for name in _SETTINGS if name in os.environ})
+            for name, value in _SETTINGS.items():
+                _restore.callback(os.environ.pop, name, None)
+                os.environ[name] = value
+        _open_stores += 1
+    try:
+        yield
+    finally:
+        with _lock:
+            _open_stores -= 1
+            if _open_stores == 0:
+                _restore.close()
 
 
 @contextmanager

@@ -1,11 +1,11 @@
 """Writes results into a user's folder, replacing only what dynupdate itself put there."""
 
 import hashlib
-import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from dynupdate.errors import InputError
+from dynupdate.files import write_file
 
 RECEIPT = ".dynupdate-wrote"  # a line for each file: its digest and its name
 
@@ -32,12 +32,7 @@ def write_files(folder: Path, files: Mapping[str, bytes], outdated: Iterable[str
     with (folder / RECEIPT).open("a", encoding="utf-8") as receipt:  # first, so that a kill leaves no file unclaimed
         receipt.writelines(f"{line}\n" for line in sorted(lines - _receipt(folder)))
     for name, content in files.items():
-        partial = folder / f"{RECEIPT}-{os.getpid()}"
-        try:
-            partial.write_bytes(content)
-            partial.replace(folder / name)
-        finally:
-            partial.unlink(missing_ok=True)
+        write_file(folder / name, [content])
 
 
 def _is_ours(folder: Path, name: str) -> bool:

@@ -124,11 +124,15 @@ def test_only_input_and_output_are_retried(prefect, tmp_path):
     project.configure(store={"uri": None}, data={"source": "absent.csv"})
     assert prefect.python("dynupdate", "run", cwd=tmp_path).returncode == 2
 
-    def attempts():
+    def failed():
         runs = prefect.search("task_runs", task_runs={"state": {"type": {"any_": ["FAILED"]}}})
-        return {each["name"]: each["run_count"] for each in runs}
+        return {each["name"] for each in runs}
 
-    eventually(lambda: {"pull offline": 4, "pull unreadable": 1}.items() <= attempts().items())
+    def retries():
+        messages = [each["message"] for each in prefect.search("logs", logs={"level": {"ge_": 30}})]
+        return [text.split()[3] for text in messages if text.startswith("Trying to pull")]
+
+    eventually(lambda: {"pull offline", "pull unreadable"} <= failed() and retries() == ["offline"] * 3)
 
 
 @pytest.mark.parametrize("where", ["workers", "here"])

@@ -1,10 +1,11 @@
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from scipy.special import expit
 
 import dynupdate
-from dynupdate.data.spreadsheet import write_csv
+from dynupdate.data.spreadsheet import csv_chunks
 from dynupdate.model.coefficient_table import coefficient_table
 from tests.extracts import Registry
 from tests.folder import patients
@@ -18,8 +19,7 @@ STRATEGIES = ["never", "intercept", "intercept-slope", "refit", "closed-test"]
 
 
 def export(registry, path):
-    with path.open("w", encoding="utf-8") as file:
-        write_csv(coefficient_table(equation := registry.baseline()), file)
+    path.write_bytes(b"".join(csv_chunks(pa.table(coefficient_table(equation := registry.baseline())).to_pandas())))
     return equation
 
 
