@@ -143,7 +143,8 @@ import mlflow
 def settings():
     loggers = {name: logging.getLogger(name).level for name in ("", "mlflow", "mlflow.store.db.utils", "alembic")}
     uris = {"tracking": mlflow.get_tracking_uri(), "registry": mlflow.get_registry_uri()}
-    return {**os.environ, **loggers, **uris, "run": mlflow.active_run().info.run_id}
+    variables = {name: value for name, value in os.environ.items() if "MLFLOW" in name}
+    return {**variables, **loggers, **uris, "run": mlflow.active_run().info.run_id}
 
 mlflow.set_tracking_uri(sys.argv[1])
 mlflow.start_run()
@@ -162,10 +163,10 @@ print(json.dumps(sorted(key for key in before | after if before.get(key) != afte
 def test_a_caller_keeps_their_mlflow_settings(tmp_path):
     theirs = {name: value for name, value in os.environ.items() if not name.startswith(("MLFLOW", "PREFECT"))}
     theirs |= {"MLFLOW_DISABLE_TELEMETRY": "true", "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "3"}
-    command = [sys.executable, "-c", CALLER, f"sqlite:///{tmp_path}/theirs.db", Folder(tmp_path).path]
+    ours = Folder(tmp_path, store={"uri": "sqlite:///ours.db"})
+    command = [sys.executable, "-c", CALLER, f"sqlite:///{tmp_path}/theirs.db", ours.path]
     done = subprocess.run(command, env=theirs, cwd=tmp_path, stdout=subprocess.PIPE, check=True)
-    changed = json.loads(done.stdout.splitlines()[-1])
-    assert changed == ["PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY", "PREFECT_SERVER_ANALYTICS_ENABLED"]
+    assert json.loads(done.stdout.splitlines()[-1]) == []
 
 
 def test_mlflows_retries_are_off_until_the_last_store_closes(folder, monkeypatch):

@@ -47,6 +47,16 @@ def test_the_first_model():
     assert Path("risks.csv").read_text().startswith("id,risk,problem\n1,0.")
 
 
+def test_the_life_cycle_in_python():
+    notebook = {}
+    for _, text in blocks("docs/python.md", "python"):
+        exec(text, notebook)
+    status = notebook["project"].status()
+    assert [each["action"] for each in status.decisions] == ["approve", "reject", "rollback"]
+    assert notebook["risks"].attrs["version"] == notebook["status"].challenger > status.champion == 1
+    assert notebook["risks"]["risk"].between(0, 1).all() and Path("report.html").exists()
+
+
 @pytest.mark.slow
 def test_the_study():
     for block in blocks("docs/study.md", "sh", "python"):
