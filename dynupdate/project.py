@@ -1,8 +1,9 @@
 """The Python API. The command line and the flows are thin layers over it.
 
-Modules that bring in MLflow or the study are imported by the methods that need them, since each costs up to a second.
+What brings in MLflow or the study is imported by the method that needs it, so that the other commands start quickly.
 """
 
+import os
 from collections.abc import Callable, Iterable
 from datetime import date, datetime
 from functools import partial
@@ -15,7 +16,6 @@ import pyarrow as pa
 from dynupdate.config import Config, load_config
 from dynupdate.data.predict import score
 from dynupdate.data.spreadsheet import csv_chunks
-from dynupdate.draft.project_files import Draft, write_demo, write_draft
 from dynupdate.errors import InputError
 from dynupdate.files import write_file
 from dynupdate.job import queries
@@ -25,9 +25,9 @@ from dynupdate.job.plan import Request
 from dynupdate.job.status import Status, status
 from dynupdate.model.coefficient_table import coefficient_table
 from dynupdate.scoring.model import Model
-from dynupdate.study.simulate import EVENT_RATE, VOLUME, simulate_registry
 
 if TYPE_CHECKING:
+    from dynupdate.draft.project_files import Draft
     from dynupdate.job.decisions import Choice
     from dynupdate.job.run import Hooks, RunResult
     from dynupdate.study.repeat import Repeated
@@ -217,16 +217,20 @@ class Project:
         *,
         encoding: str | None = None,
         sheet: str | None = None,
-    ) -> Draft:
+    ) -> "Draft":
         """Drafts a config and a prefect.yaml from a DataFrame, a file or a pattern of files. It overwrites nothing.
 
         Settle the keys that the result lists in `to_edit`; then open the config as a Project.
         """
+        from dynupdate.draft.project_files import write_draft
+
         return write_draft(data if isinstance(data, pd.DataFrame) else Path(data), Path(config), encoding, sheet)
 
     @classmethod
     def demo(cls, folder: str | Path = ".") -> Self:
         """Sets up a simulated lung-transplant registry in `folder` and runs its 24 quarters."""
+        from dynupdate.draft.project_files import write_demo
+
         project = cls(write_demo(Path(folder)))
         project.run()
         return project
@@ -236,8 +240,8 @@ class Project:
         drift: str = "gradual",
         *,
         seed: int = 0,
-        volume: int = VOLUME,
-        event_rate: float = EVENT_RATE,
+        volume: int = 456,
+        event_rate: float = 0.178,
         out: str | Path | None = None,
     ) -> pd.DataFrame:
         """Nine years of a simulated registry that drifts, with `volume` patients a quarter after its baseline.
@@ -245,6 +249,7 @@ class Project:
         `out` is a folder, or a .csv or .parquet file, for the registry and a config that reads it.
         """
         from dynupdate.study.registry_files import write_registry
+        from dynupdate.study.simulate import simulate_registry
 
         registry = simulate_registry(drift, seed, volume, event_rate)
         if out is not None:
@@ -309,12 +314,13 @@ def _model(config: Config, version: int | None, on: Day | None) -> tuple[int, Mo
 
 
 def _refuse_to_overwrite_input(config: Config, out: str | Path | None, scored: object = None) -> None:
-    if out is None:
-        return
-    if isinstance(scored, str | Path) and Path(scored).resolve() == Path(out).resolve():
+    def is_out(path: Path) -> bool:
+        return out is not None and os.path.exists(out) and os.path.exists(path) and path.samefile(out)  # noqa: PTH110
+
+    if isinstance(scored, str | Path) and is_out(Path(scored)):
         raise InputError("--out is the file to be scored; name another.")
     inputs = [config.path.name, config.data.source, config.model.coefficients, config.model.examples]
-    if Path(out).resolve() in [(config.folder / name).resolve() for name in inputs if isinstance(name, str)]:
+    if any(is_out(config.folder / Path(name).expanduser()) for name in inputs if isinstance(name, str)):
         raise InputError(f"--out would overwrite {out}, which the config reads; name another file.")
 
 

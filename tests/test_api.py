@@ -116,6 +116,12 @@ def test_the_demo(tmp_path):
     assert len(Project.demo(tmp_path).history()) == 24
 
 
+def test_simulate_has_the_commands_defaults(tmp_path):
+    Project.simulate(out=tmp_path / "a")
+    attempt("simulate", "--out", tmp_path / "b")
+    assert (tmp_path / "a" / "registry.csv").read_bytes() == (tmp_path / "b" / "registry.csv").read_bytes()
+
+
 def test_the_version():
     assert attempt("--version").out.split() == ["dynupdate", dynupdate.__version__]
     assert dynupdate.__version__ == version("dynupdate")

@@ -7,8 +7,17 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 import dynupdate
-from dynupdate.cli import terminal
-from dynupdate.cli.terminal import DEFAULT_CONFIG, AsOf, ConfigPath, note, progress, say, show_history, table
+from dynupdate.cli.terminal import (
+    DEFAULT_CONFIG,
+    AsOf,
+    ConfigPath,
+    note,
+    note_waiting,
+    progress,
+    say,
+    show_history,
+    table,
+)
 
 if TYPE_CHECKING:
     from dynupdate.job.run import RunResult
@@ -90,7 +99,7 @@ def _execute(flow: str, path: Path, prefect: bool | None, **options: Any) -> "Ru
     _quieten_prefect()
     try:
         with progress(f"Updating {project.config.name}") as advance:
-            hooks = Hooks(progress=advance, on_wait=terminal.note_waiting)
+            hooks = Hooks(progress=advance, on_wait=note_waiting)
             if not (_prefect_api_is_configured() if prefect is None else prefect):
                 return project.backfill(hooks=hooks, **options)
             from dynupdate.flows import launch, update
