@@ -19,7 +19,7 @@ import pandas as pd
 import dynupdate
 from dynupdate.config import Config
 from dynupdate.stats.logistic import Floats, Prior, derivatives, expit, fit
-from dynupdate.study.backtest import History
+from dynupdate.study.backtest import Backtest
 from dynupdate.study.results import Study
 
 PAPER = ["never", "intercept", "intercept-slope", "refit", "closed-test"]
@@ -28,32 +28,34 @@ DELAYS = ["no delay", "1-year delay"]
 Risks = dict[tuple[str, int], Floats]  # by strategy and window
 
 
-def fixed_forgetting(history: History) -> Floats:
+def fixed_forgetting(backtest: Backtest) -> Floats:
     """Risks from dynamic logistic regression (McCormick et al. 2012) that discounts the past at one rate."""
-    cohorts = history.cohorts
-    coefficients, serving, risks = history.baseline, {}, []
-    information = sum(derivatives(cohort.x, cohort.y, coefficients)[2] for cohort in cohorts.baseline())
-    for period, cohort in zip(history.periods, history.scored, strict=True):
-        risks.append(expit(cohort.x @ serving.get(period, history.baseline)))
+    timeline, baseline = backtest.timeline, backtest.baseline.model.vector
+    coefficients, serving, risks = baseline, {}, []
+    information = sum(derivatives(cohort.x, cohort.y, coefficients)[2] for cohort in timeline.baseline())
+    for period, cohort in zip(backtest.periods, backtest.scored, strict=True):
+        risks.append(expit(cohort.x @ serving.get(period, baseline)))
         fitted = fit(cohort.x, cohort.y, prior=Prior(coefficients, FORGETTING * information))
         if fitted.converged:
             coefficients, information = fitted.coefficients, fitted.information
-        serving[cohorts.serves_from(period)] = coefficients
+        serving[timeline.calendar.serves_from(period)] = coefficients
     return np.concatenate(risks)
 
 
 def risks_of(study: Study) -> Risks:
     risks = {(arm.strategy, arm.window): study.predictions(*arm).to_numpy() for arm in study.arms}
-    return risks | {("forgetting", 1): fixed_forgetting(study.history)}
+    return risks | {("forgetting", 1): fixed_forgetting(study.backtest)}
 
 
 def a_year_late(study: Study) -> Risks:
     """Each arm's models served four quarters later. That is what the delay does to every strategy but adaptive."""
     risks = {}
     for arm in study.arms:
-        models = [study.history.baseline] * 4 + [state.champion for state in study.results[arm].course.states[:-4]]
-        served = zip(study.history.scored, models, strict=True)
-        risks[arm.strategy, arm.window] = np.concatenate([expit(cohort.x @ model) for cohort, model in served])
+        models = [study.backtest.baseline.model] * 4 + [
+            state.champion for state in study.results[arm].course.states[:-4]
+        ]
+        served = zip(study.backtest.scored, models, strict=True)
+        risks[arm.strategy, arm.window] = np.concatenate([cohort.risks(model) for cohort, model in served])
     return risks
 
 
@@ -106,7 +108,7 @@ def public(shared: Path) -> pd.DataFrame:
     rows = {}
     for path in sorted((shared / "data").glob("*.toml")):
         study = dynupdate.compare(dynupdate.load_config(path), intervals=[1], workers=1)
-        error = errors(risks_of(study), study.history.y)
+        error = errors(risks_of(study), np.concatenate([rows.y for rows in study.backtest.scored]))
         rows[path.stem] = {"adaptive": error["adaptive", 1], **shares(error)}
     return pd.DataFrame(rows).T
 

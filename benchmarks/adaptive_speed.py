@@ -10,14 +10,14 @@ import numpy as np
 
 from dynupdate.stats.logistic import Floats, expit
 from dynupdate.update import adaptive
-from dynupdate.update.cohort import Cohort
+from dynupdate.update.target import Rows
 
 CASES = [(456, 15), (45_000, 15), (450_000, 15), (456, 100), (2000, 250)]  # patients a period, parameters
 
 
-def draw(rng: np.random.Generator, patients: int, truth: Floats) -> Cohort:
+def draw(rng: np.random.Generator, patients: int, truth: Floats) -> Rows:
     x = np.column_stack([np.ones(patients), rng.normal(size=(patients, len(truth) - 1))])
-    return Cohort(x, (rng.random(patients) < expit(x @ truth)).astype(float), np.zeros(patients, "datetime64[D]"))
+    return Rows(x, (rng.random(patients) < expit(x @ truth)).astype(float), np.zeros(patients, "datetime64[D]"))
 
 
 def measure(patients: int, parameters: int) -> dict[str, float]:

@@ -9,25 +9,19 @@ from pathlib import Path
 import numpy as np
 
 from dynupdate import load_config
-from dynupdate.job.intake import take_in
-from dynupdate.model.baseline import build_baseline
 from dynupdate.monitor.profile import COARSE, FINE, Pool, Profile, describable
 from dynupdate.report.period_chart import usual_range
-from dynupdate.stats.intervals import Sample, measures, net_benefit
+from dynupdate.stats.logistic import expit
+from dynupdate.stats.metrics import Sample, measures, net_benefit
 from dynupdate.stats.smoother import calibration_curve
+from dynupdate.study.backtest import prepare
 
 for path in sorted(Path(os.environ["DYNUPDATE_SHARED"], "data").glob("*.toml")):
     config = load_config(path)
-    extract = config.read()
-    equation = build_baseline(config, extract).equation
-    cohorts = take_in(config, extract, equation.encoding, max(extract.rows)).cohorts.by_period
-    parts = [
-        (cohort.y, cohort.x @ np.array(equation.coefficients))
-        for period, cohort in cohorts.items()
-        if period > config.baseline_until and describable(cohort.y)
-    ]
+    backtest = prepare(config)[0]
+    parts = [(rows.y, rows.x @ backtest.baseline.model.vector) for rows in backtest.scored if describable(rows.y)]
     y, log_odds = map(np.concatenate, zip(*parts, strict=True))
-    exact = Sample(y, log_odds, np.ones(len(y)))
+    exact = Sample.of(y, expit(log_odds))
     for view, groups, resolution in (("everyone", 100, FINE), ("as a subgroup", 20, COARSE)):
         pool = Pool(resolution=resolution).plus(Profile.of(*part, groups) for part in parts)
         right, found, both = measures(exact, 0.95), pool.measures(0.95), (exact, pool.sample())

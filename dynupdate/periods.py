@@ -50,6 +50,17 @@ class Span:
         at_month_end = day.day == monthrange(day.year, day.month)[1]
         return date(year, month + 1, last if at_month_end else min(day.day, last)) + timedelta(self.days)
 
+    def days_from(self, starts: Days) -> NDArray[np.int32]:
+        """Days to the same day of the month after each start, or to the month's last if it has no such day."""
+        if not (self.months and len(starts)):
+            return np.full(len(starts), self.days, np.int32)
+        every_day = np.arange(starts.min(), starts.max() + 1)  # far fewer than the patients
+        month = every_day.astype("datetime64[M]")
+        same_day = (month + self.months).astype("datetime64[D]") + (every_day - month)
+        last_day = (month + self.months + 1).astype("datetime64[D]") - 1
+        lengths = (np.minimum(same_day, last_day) - every_day).astype(np.int32) + self.days
+        return np.asarray(lengths[(starts - every_day[0]).view(np.int64)])
+
 
 @dataclass(frozen=True)
 class Calendar:

@@ -4,11 +4,24 @@ import pandas as pd
 import pytest
 
 from dynupdate import InputError, load_config
-from dynupdate.data.extract import ID
 from dynupdate.job.check import check
-from dynupdate.job.plan import Request
-from dynupdate.model.baseline import build_baseline
+from dynupdate.job.plan import Request, pull, read
 from tests.folder import Folder
+
+DAY, OUTCOME = " day", " outcome"
+
+
+def table_of(config, frame=None):
+    """Every patient that is read, by id: their columns, the day of arrival and the outcome at the horizon."""
+    return pd.concat(
+        cohort.columns.assign(
+            **{
+                DAY: cohort.follow_up.arrival.astype("M8[s]"),
+                OUTCOME: cohort.follow_up.outcomes(config.calendar.horizon),
+            }
+        ).set_axis(cohort.ids.to_pandas())
+        for cohort in read(config, frame).cohorts.values()
+    )
 
 
 class Registry(Folder):
@@ -21,14 +34,14 @@ class Registry(Folder):
         self.configure(data={"source": name} | data)
         return self
 
-    def read(self, **options):
-        return self.config.read(**options)
+    def read(self, frame=None, **options):
+        return read(self.config, frame, **options)
 
-    def rows(self):
-        return pd.concat(self.read().rows.values()).set_index(ID)
+    def rows(self, frame=None):
+        return table_of(self.config, frame)
 
     def baseline(self):
-        return build_baseline(self.config, self.read()).equation
+        return pull(self.config, Request(dry=True), None).work.baseline.model
 
     def dry_run(self, as_of=None):
         return check(self.config, Request(as_of))

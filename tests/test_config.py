@@ -1,6 +1,8 @@
 import pytest
 
 from dynupdate import InputError, load_config
+from dynupdate.job.plan import read
+from dynupdate.model.identity import identity_of
 from tests.extracts import Registry
 from tests.folder import patients
 
@@ -66,11 +68,13 @@ def test_files_that_are_no_config(tmp_path, content, said):
     ],
 )
 def test_identity(tmp_path, tables, same):
-    assert (Registry(tmp_path, FEW).config.identity() == Registry(tmp_path, FEW, **tables).config.identity()) == same
+    assert (
+        identity_of(Registry(tmp_path, FEW).config) == identity_of(Registry(tmp_path, FEW, **tables).config)
+    ) == same
 
 
 def test_the_public_cohorts_read_as_they_stand(shared):
     rows = {
-        path.stem: sum(t.rows for t in load_config(path).read().tallies.values()) for path in shared.glob("data/*.toml")
+        path.stem: sum(t.rows for t in read(load_config(path)).tallies.values()) for path in shared.glob("data/*.toml")
     }
     assert rows == {"ist": 19_435, "cardiacsurgery": 5_595, "aids2": 2_843, "colon": 15_564}

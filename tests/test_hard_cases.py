@@ -6,18 +6,14 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from dynupdate.config.update import Policy
-from dynupdate.data.extract import DAY, OUTCOME
 from dynupdate.periods import Calendar
 from dynupdate.stats import metrics
-from dynupdate.stats.intervals import Sample, measures, net_benefit
-from dynupdate.stats.logistic import logit
-from dynupdate.update.cohort import Cohort
-from dynupdate.update.cohorts import Cohorts
-from dynupdate.update.state import State
-from dynupdate.update.step import step
-from tests.extracts import Registry, changed
+from dynupdate.stats.metrics import Sample, measures, net_benefit
+from dynupdate.update.target import Rows
+from dynupdate.update.timeline import Timeline
+from tests.extracts import DAY, OUTCOME, Registry, changed
 from tests.folder import patients
+from tests.steps import take_steps
 
 Y, P = np.array([0.0, 0, 1, 0, 1, 1]), np.array([0.1, 0.2, 0.3, 0.6, 0.7, 0.9])
 FRAME = patients()
@@ -28,30 +24,27 @@ SCORE = {"formula": None, "score": "risk", "scale": "probability"}
 def steps(periods, start, **policy):
     """`periods` holds (x, y) for periods 1, 2 and so on."""
     by_period = {
-        period: Cohort(
+        period: Rows(
             np.column_stack([np.ones(len(y)), x]),
             np.array(y, float),
             np.full(len(y), Calendar().start(period), "M8[D]"),
         )
         for period, (x, y) in enumerate(periods, 1)
     }
-    cohorts, state = Cohorts(by_period, ("Intercept", "x"), Calendar(), 0), State.at_baseline(np.array(start))
-    for period in by_period:
-        result = step(state, cohorts, period, Policy(window=1, **policy))
-        state = result.state
-        yield result.decision
+    timeline = Timeline(by_period, ("Intercept", "x"), Calendar(), 0)
+    return [each.decision for each in take_steps(timeline, by_period, start, window=1, **policy)]
 
 
 def test_the_two_calibration_intercepts():
-    assert metrics.calibration_in_the_large(Y, P) == pytest.approx(0.199213, abs=1e-6)
-    assert metrics.calibration_line(Y, P) == pytest.approx((0.229847, 1.123279), abs=1e-6)
+    found = measures(Sample.of(Y, P), 0.95)
+    values = [found[f"calibration_{name}"].value for name in ("in_the_large", "intercept", "slope")]
+    assert values == pytest.approx([0.199213, 0.229847, 1.123279], abs=1e-6)
 
 
 def test_an_event_at_a_risk_of_zero():
-    y, p = np.append(Y, 1), np.append(P, 0)
-    assert metrics.brier(y, p) == pytest.approx(0.285714, abs=1e-6)
-    log_loss = measures(Sample(y, logit(p), np.ones(len(y))), 0.95)["log_loss"].value
-    assert np.isfinite([log_loss, metrics.calibration_in_the_large(y, p)]).all()
+    found = measures(Sample.of(np.append(Y, 1), np.append(P, 0)), 0.95)
+    assert found["brier"].value == pytest.approx(0.285714, abs=1e-6)
+    assert np.isfinite([found["log_loss"].value, found["calibration_in_the_large"].value]).all()
 
 
 def test_tied_deciles():
@@ -72,7 +65,7 @@ def test_a_chance_of_surviving(tmp_path):
 
 
 def test_ties_at_the_threshold():
-    sample = Sample(np.array([1.0, 0, 1, 0]), logit(np.array([0.2, 0.2, 0.5, 0.1])), np.ones(4))
+    sample = Sample(np.array([1.0, 0, 1, 0]), np.array([0.2, 0.2, 0.5, 0.1]), np.ones(4))
     assert net_benefit(sample, 0.2, 0.95).value == pytest.approx(0.4375)
 
 

@@ -18,7 +18,7 @@ from tests.folder import attempt
 
 configure_mappers()
 _forks = multiprocessing.get_context("forkserver")
-_forks.set_forkserver_preload(["tests.victim", "matplotlib.figure"])
+_forks.set_forkserver_preload(["tests.victim"])
 
 
 def start(project, *arguments, fault_at=None, fault=signal.SIGKILL, own_host=False):

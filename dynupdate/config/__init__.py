@@ -2,13 +2,10 @@
 
 import re
 import tomllib
-from collections.abc import Collection
 from difflib import get_close_matches
-from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
-import pandas as pd
 from pydantic import BaseModel, Field, ValidationError, field_validator, model_validator
 
 from dynupdate.config.data import ColumnSettings, DataSettings
@@ -16,10 +13,7 @@ from dynupdate.config.model import ModelSettings
 from dynupdate.config.review import ReviewSettings
 from dynupdate.config.table import Settings
 from dynupdate.config.update import Policy
-from dynupdate.data.extract import Extract, Wanted, read_extract
 from dynupdate.errors import InputError
-from dynupdate.model.coefficient_table import digest_of, read_table
-from dynupdate.model.published import Published
 from dynupdate.periods import Calendar, Span
 from dynupdate.scoring.columns import Rules, key_of
 
@@ -86,41 +80,6 @@ class Config(Settings):
         given = {key_of(name): column.rules() for name, column in self.data.columns.items()}
         return {name: given.get(key_of(name), Rules()) for name in self.model.parsed.columns}
 
-    @cached_property
-    def published(self) -> Published | None:
-        if (source := self.model.coefficients) is None:
-            return None
-        return Published.recognise(read_table(source, self.folder, self.data.encoding), self.model.parsed)
-
-    def identity(self) -> dict[str, str]:
-        """What cannot change under one model name."""
-        table = {"coefficients": digest_of([row for row, _ in self.published.terms])} if self.published else {}
-        score = {"scale": self.model.scale} if self.model.scale else {}
-        return {
-            **self.data.outcome_definition(),
-            **table,
-            **score,
-            "formula": " + ".join(":".join(factors) for factors in self.model.parsed.products),
-            "period": self.update.period,
-            "baseline_until": self.calendar.label(self.baseline_until),
-        }
-
-    def read(
-        self,
-        frame: pd.DataFrame | None = None,
-        *,
-        since: int | None = None,
-        labels: Collection[str] = (),
-        fingerprints: bool = True,
-    ) -> Extract:
-        """The extract, from the source or from `frame`. `labels` are the predictors known to be categories."""
-        formula = self.model.parsed
-        # A map onto words makes a category, and its keys are text: "01" is not "1".
-        mapped = [name for name, rules in self.rules.items() if rules.maps_to_words]
-        texts = {*formula.categories, *labels, *mapped, *(self.published.levels if self.published else ())}
-        wanted = Wanted(formula.columns, texts, self.review.group_columns, since, fingerprints)
-        return read_extract(self.data, self.folder, self.calendar, wanted, frame)
-
 
 def load_config(path: str | Path = "dynupdate.toml") -> Config:
     path = Path(path).absolute()
@@ -157,8 +116,10 @@ def _explain(problem: Any) -> str:
         return f"{place} is required; add it."
     if problem["type"] == "extra_forbidden":
         similar = get_close_matches(key.lower(), [*_keys(Config), *_keys(ColumnSettings)], n=1)
-        hint = "it belongs in another table" if similar == [key] else f"did you mean `{similar[0]}`?" if similar else ""
-        return f"{place} is not a setting; {hint or 'remove it'}" + "." * (not hint.endswith("?"))
+        hint = f"did you mean `{similar[0]}`?" if similar else "remove it."
+        if similar == [key]:
+            hint = "it belongs in another table."
+        return f"{place} is not a setting; {hint}"
     message = problem["msg"].removeprefix("Value error, ").rstrip(".")
     return f"{place}: {message}." if place else f"{message}."
 

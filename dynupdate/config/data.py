@@ -151,6 +151,11 @@ class DataSettings(FileSettings):
         }
         return {"id": self.id, "date": self.date} | (derived or {"outcome": self.outcome})
 
+    @property
+    def timed(self) -> bool:
+        """Whether the extract says when events happened, and not only whether."""
+        return "outcome" not in self.roles
+
     def missing_in(self, name: str) -> tuple[str, ...]:
         return next((column.missing for key, column in self.columns.items() if key_of(key) == key_of(name)), ())
 

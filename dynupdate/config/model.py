@@ -7,7 +7,7 @@ from pydantic import BeforeValidator, Field, model_validator
 from dynupdate.config.data import Label
 from dynupdate.config.formula import Formula, parse_formula, reference_to
 from dynupdate.config.table import Settings
-from dynupdate.update.strategies import STRATEGIES
+from dynupdate.config.update import STRATEGIES
 
 Scale = Literal["probability", "percent", "log-odds"]
 _SPELLINGS = {"logit": "log-odds", "percentage": "percent", "%": "percent", "proportion": "probability"}

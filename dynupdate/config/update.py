@@ -1,16 +1,32 @@
 """The [update] table: the rule agreed in advance."""
 
 from math import exp
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal, NamedTuple, Self
 
 from pydantic import Field, field_validator, model_validator
 
 from dynupdate.config.table import Settings
 from dynupdate.periods import Unit
-from dynupdate.update.strategies import STRATEGIES
 
 Periods = Annotated[int, Field(ge=1, le=1200, strict=True)]
 DEFAULT_WINDOW = 4
+
+
+class Strategy(NamedTuple):
+    windowed: bool = True  # fits a window by maximum likelihood
+    needs_predictors: bool = False  # a vendor's score is not enough
+
+
+# Simplest first. Each has the updater of the same name in update/strategies.py.
+STRATEGIES = {
+    "never": Strategy(windowed=False),
+    "intercept": Strategy(),
+    "intercept-slope": Strategy(),
+    "refit": Strategy(needs_predictors=True),
+    "closed-test": Strategy(),
+    "shrunken-refit": Strategy(needs_predictors=True),
+    "adaptive": Strategy(windowed=False),
+}
 
 
 def has_window(strategy: str) -> bool:
@@ -48,7 +64,7 @@ class Policy(Settings):
     @property
     def window_size(self) -> int:
         """Periods per update. A strategy without a window sees the periods since its last update."""
-        if not STRATEGIES[self.strategy].windowed:
+        if not has_window(self.strategy):
             return self.interval
         return self.window or max(DEFAULT_WINDOW, self.interval)
 
@@ -57,7 +73,7 @@ class Policy(Settings):
             return "Never update; monitor only."
         every = f"every {self.period}" if self.interval == 1 else f"every {self.interval} {self.period}s"
         last = self.period if self.window_size == 1 else f"{self.window_size} {self.period}s"
-        window = f", on the last {last}" if STRATEGIES[self.strategy].windowed else ""
+        window = f", on the last {last}" if has_window(self.strategy) else ""
         who = "automatically" if self.promotion == "auto" else "only after a person approves"
         return (
             f"Update by the {self.strategy} strategy {every}{window}, and promote {who}. "

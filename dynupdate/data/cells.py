@@ -16,8 +16,7 @@ from numpy.typing import NDArray
 from dynupdate.data import fingerprint
 from dynupdate.data.numbers import Numbers
 from dynupdate.errors import InputError
-from dynupdate.model.learn_columns import MAX_LEVELS
-from dynupdate.scoring.columns import NO_NUMBER, key_of, label_of, number_of, whole
+from dynupdate.scoring.columns import MAX_LEVELS, NO_NUMBER, key_of, label_of, number_of, whole
 from dynupdate.stats.logistic import Floats
 
 MAX_LABELS = 20_000  # in one column, before any `map`

@@ -1,17 +1,11 @@
-"""Puts a period's rows through the model's contract, and counts those that are left out."""
+"""Counts the rows that a model's contract leaves out."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Self
 
-import numpy as np
-import pandas as pd
-from numpy.typing import NDArray
-
-from dynupdate.data.extract import DAY, OUTCOME
 from dynupdate.errors import InputError
 from dynupdate.scoring.model import Encoding
-from dynupdate.update.cohort import Cohort
 
 MAX_CELLS = 1_000_000_000
 
@@ -45,27 +39,9 @@ class RowFlow:
         )
 
 
-@dataclass(frozen=True, repr=False, eq=False)
-class Admitted:
-    cohort: Cohort
-    flow: RowFlow
-    kept: NDArray[np.bool_]  # which of the rows are in the cohort
-
-
 def check_memory(rows: int, encoding: Encoding) -> None:
     if rows * len(encoding.terms) > MAX_CELLS:
         raise InputError(
             f"{rows:,} patients by {len(encoding.terms)} terms is past the limit of {MAX_CELLS:,} cells (8 GB); use "
             "fewer terms, or leave out the oldest years."
         )
-
-
-def admit(rows: pd.DataFrame, encoding: Encoding) -> Admitted:
-    x, problems = encoding.encode(rows)
-    y, days = rows[OUTCOME].to_numpy(dtype=np.float64), rows[DAY].to_numpy().astype("datetime64[D]")
-    known = ~np.isnan(y)
-    kept = known & (problems.codes == 0)
-    problems.codes[~known] = 0
-    flow = RowFlow(len(rows), int((~known).sum()), {cause: n for cause, n in problems.counts().items() if n})
-    cohort = Cohort(x, y, days) if kept.all() else Cohort(x.T.compress(kept, axis=1).T, y[kept], days[kept])
-    return Admitted(cohort, flow, kept)

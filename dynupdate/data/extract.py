@@ -1,4 +1,4 @@
-"""Reads a source into rows by period, with a tally of every period.
+"""Reads a source into a cohort for each period, with a tally of every period.
 
 Of every row, only the id, the dates, the outcome and a hash are held; predictors only for the periods that are kept.
 """
@@ -19,19 +19,17 @@ from numpy.typing import NDArray
 from dynupdate.config.data import DataSettings
 from dynupdate.data import fingerprint
 from dynupdate.data.cells import Cells, Gatherer, doubts_about_decimals, joined
+from dynupdate.data.cohort import Cohort, FollowUp
 from dynupdate.data.dates import Dates, orders_of
 from dynupdate.data.findings import Findings
+from dynupdate.data.follow_up import read_follow_up
 from dynupdate.data.ids import joined_ids, read_ids, superseded
-from dynupdate.data.outcomes import Outcomes, read_outcomes
 from dynupdate.data.reach import ENOUGH_ROWS, last_supported, newest_arrival
 from dynupdate.data.sources import Batch, open_source, read_batches
 from dynupdate.data.sources.table import Table, frame_table
 from dynupdate.errors import InputError
-from dynupdate.periods import Calendar, Days
+from dynupdate.periods import Calendar
 from dynupdate.scoring.columns import key_of
-
-# The checked id, date and outcome. No column of a user's can have these names.
-ID, DAY, OUTCOME = " id", " day", " outcome"
 
 
 @dataclass(frozen=True)
@@ -57,7 +55,7 @@ class Wanted:
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Extract:
-    rows: dict[int, pd.DataFrame]  # by period: ID, DAY, OUTCOME (NaN if unknown) and the wanted columns
+    cohorts: dict[int, Cohort]  # of the periods that are kept, in order
     tallies: dict[int, Tally]  # of every period that was read, kept or not
     newest: date  # arrival, lone rows far beyond the rest aside
     followed: date  # the newest date of any kind, lone and future ones aside
@@ -75,7 +73,7 @@ def read_extract(
         table = frame_table(frame.reset_index() if indexed else frame, "The DataFrame")
         return _Reading(data, calendar, wanted).extract([table])
     # An old row matters even so if it can win over a newer one, or can hold the latest date of follow-up.
-    old_rows_matter = data.duplicates != "refuse" or ("outcome" not in data.roles and not data.followed_until)
+    old_rows_matter = data.duplicates != "refuse" or (data.timed and not data.followed_until)
     if wanted.since is not None and not data.check_history and not old_rows_matter:
         reading = _Reading(data, calendar, wanted, skip_before=calendar.start(wanted.since))
         with suppress(InputError):  # only a whole reading can give row numbers, or settle the order of day and month
@@ -122,19 +120,19 @@ class _Reading:
         orders = orders_of(self.dates.values())
         dates = {name: each.days(orders, findings, required=name == data.date) for name, each in self.dates.items()}
         cells = {name: (gatherer, joined(parts)) for name, (gatherer, parts) in self.outcome.items()}
-        outcomes, days = read_outcomes(data, cells, dates, findings), dates[data.date]
+        follow_up, days = read_follow_up(data, cells, dates, findings), dates[data.date]
         ids = joined_ids(self.ids)
         self.ids.clear()
         counted = ~superseded(ids, data, findings) & ~np.isnat(days)
         findings.problems += doubts_about_decimals(each for each, _ in [*self.columns.values(), *self.outcome.values()])
         if not counted.any():
             findings.stop_if_any()
-        newest, followed, notes = self._reach(days, counted, outcomes)
+        newest, followed, notes = self._reach(follow_up, counted)
         findings.stop_if_any()
         if self.skip_before:
             counted &= days >= np.datetime64(self.skip_before)
-        rows, tallies = self._by_period(ids, days, outcomes.y, np.flatnonzero(counted))
-        return Extract(rows, tallies, newest, followed, notes, whole=self.skip_before is None)
+        cohorts, tallies = self._by_period(ids, follow_up, np.flatnonzero(counted))
+        return Extract(cohorts, tallies, newest, followed, notes, whole=self.skip_before is None)
 
     def _take(self, batch: Batch) -> None:
         self.findings.saw(batch.table, batch.rows)
@@ -154,12 +152,17 @@ class _Reading:
         self.hashes.append(hashes)
         self.held.append(held)
 
-    def _reach(self, days: Days, counted: NDArray[np.bool_], outcomes: Outcomes) -> tuple[date, date, tuple[str, ...]]:
+    def _reach(self, follow_up: FollowUp, counted: NDArray[np.bool_]) -> tuple[date, date, tuple[str, ...]]:
+        days = follow_up.arrival
         arrivals, today, name = days[counted], np.datetime64(date.today()), self.data.date
         supported = last_supported(arrivals)
         newest = newest_arrival(arrivals, supported, self.calendar)
         self.findings.add(counted & (days > max(newest, today)), f"`{name}` is in the future; correct it.")
-        pasts = [each[each <= today] for each in (arrivals, outcomes.last_known) if each is not None]
+        pasts = [arrivals[arrivals <= today]]
+        if self.data.timed:
+            ended = follow_up[np.isfinite(follow_up.days)]
+            ends = ended.arrival + ended.days.astype("timedelta64[D]")
+            pasts.append(ends[ends <= today])
         followed = max((last_supported(past) for past in pasts if len(past)), default=today)
         note = f"`{name}` lies far beyond the other rows, so it does not count as follow-up; is its year mistyped?"
         lone = counted & (days > supported)
@@ -167,22 +170,16 @@ class _Reading:
         return date.fromisoformat(str(newest)), date.fromisoformat(str(followed)), notes
 
     def _by_period(
-        self, ids: pa.Array, days: Days, y: NDArray[np.float64], order: NDArray[np.intp]
-    ) -> tuple[dict[int, pd.DataFrame], dict[int, Tally]]:
-        periods = self.calendar.periods_of(days[order]).astype(np.int16)
+        self, ids: pa.Array, follow_up: FollowUp, order: NDArray[np.intp]
+    ) -> tuple[dict[int, Cohort], dict[int, Tally]]:
+        periods = self.calendar.periods_of(follow_up.arrival[order]).astype(np.int16)
         order, hashes = order[np.argsort(periods, kind="stable")], np.concatenate(self.hashes)
         first = int(periods.min()) if len(periods) else 0
         spans = pairwise([0, *np.cumsum(np.bincount(periods - first))])
         members = {period: order[start:end] for period, (start, end) in enumerate(spans, first) if end > start}
-        tallies, columns = {}, dict[int, dict[str, Any]]()
-        for period, rows in members.items():
-            arrived, outcome, digest = days[rows], y[rows], ""
-            if self.wanted.fingerprints:
-                dated = fingerprint.mixed(hashes[rows], arrived.view(np.uint64))
-                digest = fingerprint.of_period(fingerprint.mixed(dated, fingerprint.of_numbers(outcome)))
-            tallies[period] = Tally(len(rows), int((outcome == 1).sum()), int(np.isnan(outcome).sum()), digest)
-            if self.wanted.since is None or period >= self.wanted.since:
-                columns[period] = {ID: ids.take(rows).to_pandas(), DAY: arrived.astype("M8[s]"), OUTCOME: outcome}
+        tallies = {period: self._tally(follow_up[rows], hashes[rows]) for period, rows in members.items()}
+        since = self.wanted.since
+        columns: dict[int, dict[str, Any]] = {period: {} for period in members if since is None or period >= since}
         held_at = np.cumsum(np.concatenate(self.held), dtype=np.int32) - 1
         places = [_as_slice(held_at[members[period]]) for period in columns]
         for name, (gatherer, parts) in self.columns.items():
@@ -192,7 +189,18 @@ class _Reading:
             pieces = gatherer.columns(cells[place] for place in places)
             for table, piece in zip(columns.values(), pieces, strict=True):
                 table[name] = piece
-        return {period: pd.DataFrame(table, copy=False) for period, table in columns.items()}, tallies
+        cohorts = {}
+        for period, table in columns.items():
+            rows = members[period]
+            cohorts[period] = Cohort(ids.take(rows), follow_up[rows], pd.DataFrame(table, range(len(rows)), copy=False))
+        return cohorts, tallies
+
+    def _tally(self, follow_up: FollowUp, hashes: fingerprint.Hashes) -> Tally:
+        y, digest = follow_up.outcomes(self.calendar.horizon), ""
+        if self.wanted.fingerprints:
+            dated = fingerprint.mixed(hashes, follow_up.arrival.view(np.uint64))
+            digest = fingerprint.of_period(fingerprint.mixed(dated, fingerprint.of_numbers(y)))
+        return Tally(len(y), int((y == 1).sum()), int(np.isnan(y).sum()), digest)
 
 
 def _as_slice(rising: NDArray[np.int32]) -> slice | NDArray[np.int32]:

@@ -14,7 +14,7 @@ from dynupdate.config.formula import Formula
 from dynupdate.data.cells import Gatherer
 from dynupdate.data.dates import COUNT, EMPTY, Dates
 from dynupdate.data.findings import Findings
-from dynupdate.data.outcomes import flag_key
+from dynupdate.data.follow_up import flag_key
 from dynupdate.data.sources import files_of, open_file, read_batches
 from dynupdate.data.sources.table import frame_table
 from dynupdate.draft.roles import guess, is_afterwards, why_not_a_predictor, words_of

@@ -1,18 +1,14 @@
-"""What a run would make of the extract, without touching the store."""
+"""What a run would make of the extract. It stores nothing."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from dynupdate.config import Config
-from dynupdate.data.contract import RowFlow, admit, check_memory
-from dynupdate.data.extract import Extract
-from dynupdate.data.readiness import first_waiting
-from dynupdate.job.intake import take_in
-from dynupdate.job.plan import Request
-from dynupdate.job.queries import stored_encoding
-from dynupdate.model.baseline import build_baseline, on_trial
-from dynupdate.monitor.levels import check_levels
+from dynupdate.data.contract import RowFlow
+from dynupdate.job.intake import Intake
+from dynupdate.job.plan import Request, pull
+from dynupdate.job.queries import reading
 from dynupdate.scoring.columns import NO_NUMBER, key_of
 from dynupdate.scoring.model import Encoding
 
@@ -34,55 +30,46 @@ class Check:
 
 
 def check(config: Config, request: Request) -> Check:
-    stored, as_of = stored_encoding(config), request.as_of
-    """`stored` is the registered model's encoding. Without it, the baseline is built as in a first run."""
-    calendar, baseline_until = config.calendar, config.baseline_until
-    labels = [column.name for column in stored.columns if column.levels] if stored else ()
-    extract = config.read(request.data, labels=labels, fingerprints=False)
-    for name in config.review.group_columns:
-        check_levels(name, extract.rows.values())
-    waiting = first_waiting(extract, config.data, calendar, baseline_until, as_of, baseline=True)
-    notes, encoding, breaches = [*extract.notes], stored, {}
-    if encoding is None and waiting.period > baseline_until:
-        baseline = build_baseline(config, extract, as_of=as_of)
-        encoding = baseline.equation.encoding
-        notes.append(f"Baseline: {baseline.reason}")
-    if stored and not config.model.fitted:
-        breaches = take_in(config, extract, stored, min(on_trial(config, extract)[-1], waiting.period - 1)).breaches
-    if encoding:
-        check_memory(sum(map(len, extract.rows.values())), encoding)
-        notes += [
-            f'`{column.name}` has "{level}" as a level; if that means missing, list it under `missing` in '
-            f"[data.columns.{column.name}]."
-            for column in encoding.columns
-            for level in column.levels or ()
-            if key_of(level) in NO_NUMBER - {"none"}
-        ]
-    if config.model.scale in ("probability", "percent") and (clipped := _certain_scores(config, extract)):
-        notes.append(
-            f"{clipped:,} scores are exactly 0% or 100%; they are kept, and count as one in a million from it."
-        )
-    later = range(max(baseline_until + 1, min(extract.tallies)), waiting.period)
-    if empty := [calendar.label(period) for period in later if period not in extract.tallies]:
+    with reading(config) as ledger:
+        plan = pull(config, replace(request, dry=True), ledger)
+    calendar, tallies, work = config.calendar, plan.extract.tallies, plan.work
+    notes = [alert.text for alert in plan.alerts]
+    if work and not work.registered:
+        notes.append(f"Baseline: {work.baseline.reason}")
+    if work:
+        notes += _column_notes(work.intake)
+    later = range(max(config.baseline_until + 1, min(tallies)), plan.waiting.period)
+    if empty := [calendar.label(period) for period in later if period not in tallies]:
         notes.append(f"No rows in {', '.join(empty)}: a run records such a period as empty. Is a file missing?")
     periods = []
-    for period, tally in sorted(extract.tallies.items()):
-        label, flow, events = calendar.label(period), RowFlow(tally.rows, tally.unknown), tally.events
-        if encoding:  # one cohort at a time: none is needed afterwards
-            admitted = admit(extract.rows[period], encoding)
-            flow, events = admitted.flow, int(admitted.cohort.y.sum())
-        if max(period, baseline_until) >= waiting.period:
+    for period, tally in tallies.items():
+        flow, events = RowFlow(tally.rows, tally.unknown), tally.events
+        if work:
+            admitted = work.intake.admitted.get(period) or work.intake.admit(period)
+            flow, events = admitted.flow, admitted.rows.events
+        if max(period, config.baseline_until) >= plan.waiting.period:
             state = "waits"
-        elif period <= baseline_until:
+        elif period <= config.baseline_until:
             state = "baseline"
         else:
-            if breach := flow.breach(label, config.data.max_left_out):
-                breaches[period] = breach
-            state = "stops the run" if period in breaches else "ready"
-        periods.append(PeriodFlow(label, state, flow, events))
-    return Check(periods, encoding, [*notes, waiting.reason], list(breaches.values()))
+            state = "stops the run" if period in plan.breaches else "ready"
+        periods.append(PeriodFlow(calendar.label(period), state, flow, events))
+    return Check(periods, work.intake.encoding if work else None, [*notes, plan.waiting.reason], list(plan.problems))
 
 
-def _certain_scores(config: Config, extract: Extract) -> int:
-    [(name, rules)], ends = config.rules.items(), config.model.score_range or ()
-    return sum(int(np.isin(rules.numbers(rows[name])[0], ends).sum()) for rows in extract.rows.values())
+def _column_notes(intake: Intake) -> list[str]:
+    notes = [
+        f'`{column.name}` has "{level}" as a level; if that means missing, list it under `missing` in '
+        f"[data.columns.{column.name}]."
+        for column in intake.encoding.columns
+        for level in column.levels or ()
+        if key_of(level) in NO_NUMBER - {"none"}
+    ]
+    if intake.config.model.scale in ("probability", "percent"):
+        [column] = intake.encoding.columns
+        scores = (column.rules.numbers(cohort.columns[column.name])[0] for cohort in intake.extract.cohorts.values())
+        if certain := sum(int(np.isin(each, column.plausible or ()).sum()) for each in scores):
+            notes.append(
+                f"{certain:,} scores are exactly 0% or 100%; they are kept, and count as one in a million from it."
+            )
+    return notes

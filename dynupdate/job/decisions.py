@@ -9,12 +9,13 @@ from dynupdate.config import Config
 from dynupdate.errors import InputError
 from dynupdate.job.identity import check_identity
 from dynupdate.job.queries import entry_row, existing
-from dynupdate.job.records import following, record_of
+from dynupdate.job.records import record_of
 from dynupdate.job.reporting import refresh_overview
-from dynupdate.job.rules import rules_of, under_rules
 from dynupdate.ledger.ledger import CHALLENGER, CHAMPION, PUBLISHED_TAG
 from dynupdate.ledger.record import Alert, Record
 from dynupdate.ledger.writer import Writer, writing
+from dynupdate.model.learn_columns import under_rules
+from dynupdate.report.descriptions import describe
 
 Choice = Literal["approve", "reject", "rollback"]
 _LONGEST = {"--by": 200, "--reason": 2000}
@@ -38,7 +39,7 @@ def decide(
     for (option, longest), text in zip(_LONGEST.items(), (by, reason), strict=True):
         if not 0 < len(text) <= longest or not text.isprintable():
             raise InputError(f"{option} goes on the record: give it 1 to {longest:,} printable characters.")
-    with existing(config) as ledger, writing(ledger, on_wait) as writer:
+    with existing(config) as ledger, writing(ledger, describe, on_wait) as writer:
         history = ledger.history
         check_identity(config, history.line)
         records = []
@@ -81,17 +82,19 @@ def follow_alias(config: Config, writer: Writer) -> list[Record]:
 
 def _record(config: Config, writer: Writer, kind: str, model: int, by: str, reason: str) -> Record:
     ledger, history = writer.ledger, writer.ledger.history
-    old, chosen = ledger.equation(history.line[-1].champion), ledger.equation(model)
-    new = replace(chosen, encoding=under_rules(chosen.encoding, rules_of(old.encoding)))
+    old, chosen = ledger.model(history.line[-1].champion), ledger.model(model)
+    new = replace(chosen, encoding=under_rules(chosen.encoding, old.encoding.rules))
     change: dict[str, Any] = {} if kind == "reject" else {"champion": model, "in_force_from": date.today()}
     if kind in ("approve", "rollback") and new != chosen:  # its older column rules would score rows that ours refuse
         change |= {"champion": len(history.entries), "registers": True, "parent": history.entries[model].parent}
         reason += _RULES_KEPT.format(history.versions[model])
     elif change and not writer.has_version(version := history.versions[model]):
         raise InputError(f"Version {version} was deleted from the registry, so it cannot be champion; choose another.")
-    entry = following(history, history.line, kind=kind, by=by, reason=reason, challenger=None, **change)
-    alerts = (Alert(kind="champion-moved", text=f"{reason} That is recorded as their decision."),) * (kind == "alias")
-    record = writer.log(record_of(config, entry, old, new, alerts=alerts), new if entry.registers else None)
+    entry = history.next_entry(history.line, kind=kind, by=by, reason=reason, challenger=None, **change)
+    alerts = (
+        [Alert(kind="champion-moved", text=f"{reason} That is recorded as their decision.")] if kind == "alias" else []
+    )
+    record = writer.log(record_of(config, history, entry, old, new, alerts=alerts), new if entry.registers else None)
     writer.promote(record)
     return record
 
@@ -127,4 +130,4 @@ def _rollback_target(writer: Writer, version: int | None) -> int:
 
 def _same_terms(writer: Writer, model: int) -> bool:
     ledger = writer.ledger
-    return ledger.equation(model).encoding.terms == ledger.equation(ledger.history.line[-1].champion).encoding.terms
+    return ledger.model(model).encoding.terms == ledger.model(ledger.history.line[-1].champion).encoding.terms

@@ -6,21 +6,14 @@ from dynupdate.config import Config
 from dynupdate.documents import digest
 from dynupdate.errors import InputError
 from dynupdate.ledger.entry import Entry
-from dynupdate.ledger.history import last_of
-
-
-def identity_of(config: Config) -> dict[str, str]:
-    """A long formula is known by its start and its digest, so that the entry fits the ledger."""
-    return {
-        key: value if len(value) <= 600 else f"{value[:500]}… {digest(value)}"
-        for key, value in config.identity().items()
-    }
+from dynupdate.ledger.history import baseline_of
+from dynupdate.model.identity import identity_of
 
 
 def check_identity(config: Config, line: list[Entry]) -> None:
-    if (baseline := last_of(line, "baseline")) is None:
+    if not line:
         return
-    then, now = baseline.identity or {}, identity_of(config)
+    then, now = baseline_of(line).identity or {}, identity_of(config)
     if changed := [key for key in then | now if then.get(key) != now.get(key)]:
         raise InputError(
             *(
@@ -35,11 +28,11 @@ def policy_of(config: Config) -> dict[str, Any]:
     return config.update.model_dump() | {"window": config.update.window_size}
 
 
-def settings_of(config: Config) -> dict[str, str]:
+def settings_of(config: Config, identity: dict[str, str]) -> dict[str, str]:
     timing = config.data.model_dump(include={"horizon", "reporting_delay"})
-    return {key: str(value) for key, value in (identity_of(config) | policy_of(config) | timing).items()}
+    return {key: str(value) for key, value in (identity | policy_of(config) | timing).items()}
 
 
-def fingerprint_of(config: Config) -> str:
+def fingerprint_of(config: Config, identity: dict[str, str]) -> str:
     """Of all that shapes a record. Where the rows and the store are does not, and could hold a password."""
-    return digest(config.review.model_dump_json() + repr((settings_of(config), config.rules)))
+    return digest(config.review.model_dump_json() + repr((settings_of(config, identity), config.rules)))

@@ -1,45 +1,71 @@
-"""From an extract to the cohorts that the step sees. The live job, `check` and the study all come through here."""
+"""An extract's cohorts under a model's contract: the rows that the step sees, and the periods that would stop it."""
 
 from dataclasses import dataclass
-
-import numpy as np
+from functools import cached_property
 
 from dynupdate.config import Config
-from dynupdate.data.contract import Admitted, admit, check_memory
+from dynupdate.data.contract import RowFlow, check_memory
 from dynupdate.data.extract import Extract
-from dynupdate.model.baseline import on_trial
-from dynupdate.model.contradiction import contradiction
+from dynupdate.errors import InputError
+from dynupdate.model.baseline import Baseline, adopt_baseline, fit_baseline
+from dynupdate.model.contradiction import contradiction, on_trial
 from dynupdate.scoring.model import Encoding, Model
-from dynupdate.update.cohorts import Cohorts
+from dynupdate.update.target import Admitted, Rows, Target
+from dynupdate.update.timeline import Timeline
 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Intake:
-    cohorts: Cohorts
-    admitted: dict[int, Admitted]  # a period that is absent had no rows
-    breaches: dict[int, str]  # periods after the baseline in which too many rows are left out, or the like
+    config: Config
+    extract: Extract
+    encoding: Encoding
+    through: int  # the last period to learn from
 
+    def admit(self, period: int) -> Admitted:
+        return Target(self.config.calendar.horizon).admit(self.extract.cohorts[period], self.encoding)
 
-def take_in(
-    config: Config, extract: Extract, encoding: Encoding, through: int, *, as_published: bool = False
-) -> Intake:
-    """Encodes each kept period up to `through`, once."""
-    calendar, baseline_until = config.calendar, config.baseline_until
-    check_memory(sum(len(rows) for period, rows in extract.rows.items() if period <= through), encoding)
-    admitted = {period: admit(rows, encoding) for period, rows in sorted(extract.rows.items()) if period <= through}
-    breaches = {
-        period: breach
-        for period, each in admitted.items()
-        if period > baseline_until and (breach := each.flow.breach(calendar.label(period), config.data.max_left_out))
-    }
-    by_period = {period: each.cohort for period, each in admitted.items()}
-    # A brought model may have been registered before any outcome could test it.
-    if not config.model.fitted and extract.whole:
-        equation = config.published.on(encoding) if config.published else Model(encoding, (0.0, 1.0))
-        trial = [period for period in on_trial(config, extract) if period in admitted]
-        if trial and (last := trial[-1]) > baseline_until:
-            first, place = [by_period[period] for period in trial], f"Up to {calendar.label(last)}"
-            if problem := contradiction(config.model, np.array(equation.coefficients), first, place):
-                breaches = dict(sorted((breaches | {last: problem}).items()))
-    cohorts = Cohorts(by_period, encoding.names, calendar, baseline_until, config.model.fitted, as_published)
-    return Intake(cohorts, admitted, breaches)
+    @cached_property
+    def admitted(self) -> dict[int, Admitted]:
+        """A period that is absent had no rows, or was not kept."""
+        periods = [period for period in self.extract.cohorts if period <= self.through]
+        check_memory(sum(len(self.extract.cohorts[period]) for period in periods), self.encoding)
+        return {period: self.admit(period) for period in periods}
+
+    @cached_property
+    def timeline(self) -> Timeline:
+        config, rows = self.config, {period: each.rows for period, each in self.admitted.items()}
+        return Timeline(rows, self.encoding.names, config.calendar, config.baseline_until, config.model.fitted)
+
+    def flow(self, period: int) -> RowFlow:
+        """The last period of the baseline stands for all of it."""
+        first = self.timeline.first if period == self.config.baseline_until else period
+        return RowFlow.total(self.admitted[each].flow for each in range(first, period + 1) if each in self.admitted)
+
+    def breaches(self, periods: range) -> dict[int, str]:
+        """The periods in which too many rows are left out."""
+        label, limit = self.config.calendar.label, self.config.data.max_left_out
+        return {period: text for period in periods if (text := self.flow(period).breach(label(period), limit))}
+
+    def baseline(self, ready: int) -> Baseline:
+        """A model that the user brought is tried on the outcomes up to the period `ready`."""
+        config = self.config
+        adopted = None if config.model.fitted else adopt_baseline(config, self.encoding)
+        place = f"The baseline (to {config.calendar.label(config.baseline_until)})"
+        if breach := self.flow(config.baseline_until).breach(place, config.data.max_left_out):
+            raise InputError(breach)
+        if adopted and (problems := self.contradictions(adopted.model, ready)):
+            raise InputError(*problems.values())
+        return adopted or fit_baseline(config, self.encoding, self.timeline)
+
+    def contradictions(self, brought: Model, ready: int) -> dict[int, str]:
+        """By the period at which the outcomes show that the model was miscopied."""
+        trial = [
+            p for p in on_trial(self.extract, self.config.baseline_until) if p <= ready and p in self.extract.cohorts
+        ]
+        if not trial:
+            return {}
+        rows = Rows.joined([(self.admitted.get(period) or self.admit(period)).rows for period in trial])
+        problem = contradiction(
+            self.config.model, brought.vector, rows, f"Up to {self.config.calendar.label(trial[-1])}"
+        )
+        return {trial[-1]: problem} if problem else {}

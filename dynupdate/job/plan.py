@@ -1,5 +1,9 @@
-"""The pull: reads the source and works out what is due. It writes nothing, so bad input leaves the store unchanged."""
+"""The one planner, for `run`, `status`, `check` and `compare`: it reads the source and works out what is due.
 
+It writes nothing, so bad input leaves the store unchanged.
+"""
+
+from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from datetime import date
 from typing import TYPE_CHECKING
@@ -7,22 +11,24 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from dynupdate.config import Config
-from dynupdate.data.extract import Extract
+from dynupdate.data.extract import Extract, Wanted, read_extract
 from dynupdate.data.readiness import Waiting, first_waiting
 from dynupdate.errors import InputError
 from dynupdate.job import redo
 from dynupdate.job.corrections import changed_entries, correction_alert
 from dynupdate.job.early import early_alerts, reference_after
 from dynupdate.job.identity import check_identity
-from dynupdate.job.intake import Intake, take_in
-from dynupdate.job.rules import check_new_rules, under_rules
-from dynupdate.ledger.entry import MEMORY, Entry
-from dynupdate.ledger.history import History, last_of
+from dynupdate.job.intake import Intake
+from dynupdate.job.rules import check_new_rules
+from dynupdate.ledger.entry import Entry
+from dynupdate.ledger.history import History, baseline_of, last_of
 from dynupdate.ledger.record import Alert, Record
-from dynupdate.model.baseline import Baseline, build_baseline
+from dynupdate.model.baseline import Baseline, learn_encoding
+from dynupdate.model.learn_columns import under_rules
+from dynupdate.model.published import Published
+from dynupdate.monitor.case_mix import Reference
 from dynupdate.monitor.levels import check_levels
-from dynupdate.scoring.model import Encoding
-from dynupdate.update.strategies import STRATEGIES
+from dynupdate.update.strategies import UPDATERS
 
 if TYPE_CHECKING:
     from dynupdate.ledger.ledger import Ledger
@@ -34,6 +40,7 @@ class Request:
     through: str | None = None
     redo_from: str | None = None
     data: pd.DataFrame | None = field(default=None, repr=False)  # instead of the config's source
+    dry: bool = False  # to look at the whole extract, and record nothing
 
     @property
     def as_of(self) -> date:
@@ -42,18 +49,53 @@ class Request:
 
 
 @dataclass(frozen=True, repr=False, eq=False)
+class Work:
+    """What there is once the baseline has matured."""
+
+    intake: Intake
+    baseline: Baseline  # under today's rules for columns
+    registered: bool  # else the baseline comes first
+    before: Record | None  # of the last period, or the baseline, that is on record
+
+    @property
+    def reference(self) -> Reference | None:
+        return self.before.reference if self.before else None
+
+
+@dataclass(frozen=True, repr=False, eq=False)
 class Plan:
     entries_seen: int  # the plan holds only while the ledger has this many
     extract: Extract
     waiting: Waiting
     alerts: list[Alert]
-    periods: range = range(0)
-    encoding: Encoding | None = None
-    intake: Intake | None = None
-    baseline: Baseline | None = None  # to register first
+    work: Work | None = None
+    periods: range = range(0)  # after the baseline
+    breaches: dict[int, str] = field(default_factory=dict)  # later periods, which stop the run
     redo_from: str | None = None  # a redo to begin
-    problems: tuple[str, ...] = ()  # of the periods after `periods`, which stop the run
-    before: Record | None = None  # of the last period, or the baseline, before `periods`
+
+    @property
+    def problems(self) -> tuple[str, ...]:
+        return tuple(self.breaches.values())
+
+
+def read(
+    config: Config,
+    data: pd.DataFrame | None = None,
+    *,
+    since: int | None = None,
+    labels: Collection[str] = (),
+    fingerprints: bool = True,
+) -> Extract:
+    """The extract, from the source or from `data`. `labels` are the predictors known to be categories."""
+    formula, published = config.model.parsed, Published.of(config)
+    # A map onto words makes a category, and its keys are text: "01" is not "1".
+    mapped = [name for name, rules in config.rules.items() if rules.maps_to_words]
+    texts = {*formula.categories, *labels, *mapped, *(published.levels if published else ())}
+    wanted = Wanted(formula.columns, texts, config.review.group_columns, since, fingerprints)
+    extract = read_extract(config.data, config.folder, config.calendar, wanted, data)
+    for column in config.review.group_columns:
+        check_levels(column, [cohort.columns for cohort in extract.cohorts.values()])
+    return extract
 
 
 def pull(config: Config, request: Request, ledger: "Ledger | None") -> Plan:
@@ -61,73 +103,64 @@ def pull(config: Config, request: Request, ledger: "Ledger | None") -> Plan:
     check_identity(config, history.line)
     limit = calendar.parse_end(request.through) if request.through else None
     if limit is not None and limit < config.baseline_until:
-        raise InputError(
-            f"--through {request.through} is inside the baseline; name {config.model.baseline_until} or later."
-        )
+        raise InputError(f"{request.through} is within the baseline; name {config.model.baseline_until} or later.")
     redo_from = redo.first_period(config, history, request.redo_from, limit) if request.redo_from else None
     line = history.before(redo_from) if redo_from else history.tip
-    done = last_of(line, "baseline", "period")
-    first = calendar.parse(done.period) + 1 if done else config.baseline_until
 
-    stored = ledger.equation(line[-1].champion).encoding if ledger and done else None
-    encoding = stored and under_rules(stored, config.rules)
-    before = ledger.record(done) if ledger and done else None
-    learnt_from = _earliest_learnt_from(config, before, first)
-    since = (
-        None
-        if learnt_from is None
-        else min(learnt_from, _earliest_reviewed(config, before, first), first - (encoding != stored))
-    )
-    extract = config.read(
-        request.data, since=since, labels=[c.name for c in encoding.columns if c.levels] if encoding else ()
-    )
-    for column in config.review.group_columns:
-        check_levels(column, extract.rows.values())
+    # Where the record stands, and so which rows are needed.
+    before = stored = encoding = frozen = None
+    if ledger and (done := last_of(line, "baseline", "period")):
+        before, stored = ledger.record(done), ledger.model(line[-1].champion).encoding
+        encoding = under_rules(stored, config.rules)
+        frozen = Baseline(
+            replace(ledger.model(baseline_of(line).champion), encoding=encoding), baseline_of(line).reason
+        )
+    first = calendar.parse(before.entry.period) + 1 if before else config.baseline_until
+    since = learnt_from = _earliest_learnt_from(config, before, first)
+    if learnt_from is not None:  # new rules are tried on the last recorded period
+        since = min(learnt_from, _earliest_reviewed(config, before, first), first if encoding == stored else first - 1)
+
+    labels = [column.name for column in encoding.columns if column.levels] if encoding else ()
+    fingerprints = bool(line) or not request.dry
+    extract = read(config, request.data, since=None if request.dry else since, labels=labels, fingerprints=fingerprints)
     checked_since = None if config.data.check_history else since
     if ledger and redo_from and redo.repeats_the_last(config, ledger, redo_from, extract, checked_since):
         plan = pull(config, replace(request, redo_from=None), ledger)
         note = f"The redo from {redo_from} was already recorded with these rows and settings, so it is not begun again."
         return replace(plan, alerts=[Alert(kind="note", text=note), *plan.alerts])
-
     if stored and encoding:
         check_new_rules(config, stored, encoding, extract, first - 1)
 
-    waiting = first_waiting(extract, config.data, calendar, first, request.as_of, baseline=done is None)
+    waiting = first_waiting(extract, config.data, calendar, first, request.as_of, baseline=before is None)
     last = waiting.period - 1 if limit is None else min(limit, waiting.period - 1)
-    changed = changed_entries(line, extract, config, checked_since)
-    notes = [Alert(kind="note", text=note) for note in extract.notes]
-    plan = Plan(len(history.entries), extract, waiting, [*notes, correction_alert(changed)] if changed else notes)
+    alerts = [Alert(kind="note", text=note) for note in extract.notes]
+    if changed := changed_entries(line, extract, config, checked_since):
+        alerts.append(correction_alert(changed))
+    work, breaches, start = None, {}, max(first, config.baseline_until + 1)
     if last >= first:
         _check_extract_reaches_back(config, history.line, extract, learnt_from)
-        baseline = None if encoding else build_baseline(config, extract, as_of=request.as_of)
-        encoding = baseline.equation.encoding if baseline else encoding
-        assert encoding
-        intake = take_in(config, extract, encoding, last)
-        breaches = {period: text for period, text in intake.breaches.items() if period >= first}
+    if last >= first or before:
+        intake = Intake(config, extract, encoding or learn_encoding(config, extract), last)
+        work = Work(intake, frozen or intake.baseline(waiting.period - 1), bool(frozen), before)
+        breaches = intake.breaches(range(start, last + 1))
+        # A brought model may have been registered before any outcome could test it.
+        if frozen and not config.model.fitted and extract.whole and last >= first:
+            breaches |= {p: text for p, text in intake.contradictions(frozen.model, last).items() if p >= first}
         last = min(breaches, default=last + 1) - 1
-        plan = replace(plan, intake=intake, baseline=baseline, problems=tuple(breaches.values()))
+    if work and not request.dry:
+        reference = reference_after(work.intake, work.baseline.model, range(first, last + 1), work.reference)
+        alerts += early_alerts(work.intake, work.baseline.model, reference, waiting.period, request.as_of)
+    periods, breaches = range(start, last + 1), dict(sorted(breaches.items()))
+    plan = Plan(len(history.entries), extract, waiting, alerts, work, periods, breaches, redo_from)
     if redo_from:
         _check_redo_reaches(config, history, last, limit, plan)
-    periods = range(first + (done is None), last + 1)
-    plan = replace(plan, periods=periods, encoding=encoding, redo_from=redo_from, before=before)
-    return replace(plan, alerts=[*plan.alerts, *_early_warnings(config, plan, ledger, line, request.as_of)])
-
-
-def _early_warnings(config: Config, plan: Plan, ledger: "Ledger | None", line: list[Entry], as_of: date) -> list[Alert]:
-    recorded = last_of(line, "baseline")
-    frozen = plan.baseline.equation if plan.baseline else ledger and recorded and ledger.equation(recorded.champion)
-    if not frozen or not plan.encoding:
-        return []
-    frozen, reference = replace(frozen, encoding=plan.encoding), plan.before.reference if plan.before else None
-    if plan.intake:
-        planned = range(plan.periods.start - bool(plan.baseline), plan.periods.stop)
-        reference = reference_after(config, plan.extract, plan.intake, frozen, planned, reference)
-    return early_alerts(config, plan.extract, frozen, reference, plan.waiting.period, as_of)
+    return plan
 
 
 def _earliest_learnt_from(config: Config, before: Record | None, first: int) -> int | None:
-    """None where every row is needed: for the baseline, or to start a strategy that has a memory."""
-    if before is None or (STRATEGIES[config.update.strategy].learn and MEMORY not in before.entry.digests):
+    """None where every row is needed: for the baseline, or to start an updater that has a memory."""
+    updater = UPDATERS[config.update.strategy]
+    if before is None or (updater.stateful and not before.entry.has_memory_of(updater.name)):
         return None
     return first - config.update.window_size + 1
 

@@ -7,12 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 from dynupdate.config import Config
 from dynupdate.errors import InputError
-from dynupdate.job.identity import check_identity
-from dynupdate.job.rules import under_rules
 from dynupdate.ledger.entry import Entry
 from dynupdate.ledger.history import History, serving_from
 from dynupdate.ledger.location import locate
-from dynupdate.scoring.model import Encoding, Model
+from dynupdate.scoring.model import Model
 
 if TYPE_CHECKING:
     from dynupdate.ledger.ledger import Ledger
@@ -50,16 +48,7 @@ def find_model(config: Config, version: int | None = None, on: date | None = Non
             raise InputError(
                 f'"{config.name}" has no version {version} from dynupdate; `dynupdate history` lists them.'
             )
-        return version, ledger.equation(model)
-
-
-def stored_encoding(config: Config) -> Encoding | None:
-    """The champion's encoding under the config's column rules, as the next run would use it."""
-    with reading(config) as ledger:
-        if not ledger or not (line := ledger.history.line):
-            return None
-        check_identity(config, line)
-        return under_rules(ledger.equation(line[-1].champion).encoding, config.rules)
+        return version, ledger.model(model)
 
 
 def history(config: Config) -> list[dict[str, Any]]:

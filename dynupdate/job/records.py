@@ -6,115 +6,140 @@ from functools import cache
 from importlib.metadata import version
 from typing import Any
 
+import numpy as np
+import pandas as pd
+
 from dynupdate.config import Config
-from dynupdate.data.contract import RowFlow
 from dynupdate.job.corrections import tally_of
-from dynupdate.job.identity import fingerprint_of, identity_of, policy_of, settings_of
-from dynupdate.job.plan import Plan
+from dynupdate.job.early import reference_after
+from dynupdate.job.identity import fingerprint_of, policy_of, settings_of
+from dynupdate.job.plan import Work
 from dynupdate.ledger.entry import Entry
-from dynupdate.ledger.history import History, last_of
-from dynupdate.ledger.record import Alert, Record
-from dynupdate.monitor.period import Evaluation
+from dynupdate.ledger.history import History, baseline_of, last_of
+from dynupdate.ledger.ledger import Ledger
+from dynupdate.ledger.record import DRIFT_ALARM, Alert, Record
+from dynupdate.model.identity import identity_of
+from dynupdate.monitor.alarms import in_words
+from dynupdate.monitor.blocks import Scored
+from dynupdate.monitor.impact import impact_of
+from dynupdate.monitor.levels import Levels, read_levels
+from dynupdate.monitor.period import Carried, Evaluation, evaluate
+from dynupdate.scoring.columns import Rules, key_of
 from dynupdate.scoring.model import Model
-from dynupdate.stats.metrics import brier
-from dynupdate.update.step import Step
-from dynupdate.update.strategy import HELD
-
-
-def following(history: History, line: list[Entry], **fields: Any) -> Entry:
-    """The next entry. Unless `fields` say otherwise, it leaves things as the end of `line` has them."""
-    unchanged: dict[str, Any] = {"champion": len(history.entries)}
-    if line:
-        done = last_of(line, "baseline", "period") or line[-1]
-        unchanged = line[-1].model_dump(include={"champion", "challenger"}) | {"period": done.period}
-    return Entry.model_validate({"number": len(history.entries), "action": fields["kind"]} | unchanged | fields)
+from dynupdate.stats.logistic import logit
+from dynupdate.stats.metrics import Sample
+from dynupdate.update.guards import Decision
+from dynupdate.update.step import State
+from dynupdate.update.updater import HELD
 
 
 def record_of(
-    config: Config, entry: Entry, old: Model | None = None, new: Model | None = None, **details: Any
+    config: Config, history: History, entry: Entry, old: Model | None = None, new: Model | None = None, **details: Any
 ) -> Record:
-    intervals = new and new.intervals()
+    identity, intervals = entry.identity or baseline_of(history.line).identity or {}, new and new.intervals()
     return Record(
         entry=entry,
         rule=config.update.in_words(),
-        settings=settings_of(config),
-        fingerprints={"config": fingerprint_of(config)} | _software(),
-        old=_named(old),
-        new=_named(new),
+        settings=settings_of(config, identity),
+        fingerprints={"config": fingerprint_of(config, identity)} | _software(),
+        old=old and old.named,
+        new=new and new.named,
         intervals=dict(zip(new.encoding.names, intervals, strict=True)) if new and intervals else None,
         **details,
     )
 
 
-def baseline_record(config: Config, history: History, plan: Plan) -> Record:
-    assert plan.baseline
-    entry = following(
-        history,
-        [],
-        kind="baseline",
-        period=config.calendar.label(config.baseline_until),
-        reason=plan.baseline.reason,
-        registers=True,
-        in_force_from=date.min,
-        patients=plan.baseline.flow.patients,
-        events=plan.baseline.events,
-        tally=tally_of(config.baseline_until, plan.extract, config),
-        policy=policy_of(config),
-        identity=identity_of(config),
-    )
-    return record_of(config, entry, new=plan.baseline.equation, flow=plan.baseline.flow)
+class Recorder:
+    """Period after period. It starts from the last record before them, so one run or many give the same results."""
 
+    def __init__(self, ledger: Ledger, work: Work) -> None:
+        self.ledger, self.intake, self.config, self.baseline = ledger, work.intake, work.intake.config, work.baseline
+        self.carried = work.before.evaluation.carried if work.before and work.before.evaluation else Carried()
+        self.reference = work.reference
+        self._scored: dict[int, Scored] = {}
 
-def period_record(
-    config: Config,
-    history: History,
-    plan: Plan,
-    period: int,
-    champion: Model,
-    result: Step,
-    evaluation: Evaluation,
-) -> tuple[Record, Model | None]:
-    """With the equation to register, if there is one."""
-    assert plan.intake
-    decision, proposal, scores = result.decision, result.decision.proposal, result.scores
-    label, number, y = config.calendar.label(period), len(history.entries), scores.cohort.y
-    candidate, outcome = None, dict[str, Any]()
-    if proposal and (decision.promoted or decision.challenger):
-        candidate = champion.with_coefficients(proposal.coefficients, proposal.standard_errors)
-        outcome = {"registers": True, "parent": history.tip[-1].champion, "challenger": number}
-    if decision.promoted:
-        outcome |= {"champion": number, "challenger": None, "in_force_from": plan.intake.cohorts.in_force_from(period)}
-    entry = following(
-        history,
-        history.tip,
-        kind="period",
-        period=label,
-        action=decision.action,
-        reason=decision.reason + _policy_change(history, config),
-        patients=len(y),
-        events=int(y.sum()),
-        brier=brier(y, scores.in_force) if len(y) > 1 else None,  # a lone patient's would give their risk away
-        baseline_brier=brier(y, scores.baseline) if len(y) > 1 else None,
-        tally=tally_of(period, plan.extract, config),
-        policy=policy_of(config),
-        **outcome,
-    )
-    held = [Alert(kind="update-held", text=f"{label}: {decision.reason}")] * (
-        decision.action == HELD and decision.guard
-    )
-    admitted = plan.intake.admitted.get(period)
-    return record_of(
-        config,
-        entry,
-        champion,
-        candidate,
-        tests=proposal.tests if proposal else (),
-        inestimable=proposal.inestimable if proposal else (),
-        guard=decision.guard,
-        flow=admitted.flow if admitted else RowFlow(),
-        evaluation=evaluation,
-        alerts=(*held, *(alert for alert in plan.alerts if alert.kind != "note" and period == plan.periods[-1])),
-    ), candidate
+    def evaluate(self, period: int, state: State) -> Evaluation:
+        settings, per_year = self.config.review, self.config.calendar.per_year
+        earliest = self.carried.earliest_needed(period, settings, per_year)
+        self._scored = {each: scored for each, scored in self._scored.items() if each >= earliest}
+        self._scored[period] = self._score(period, state)
+        champion = logit(self.intake.timeline.rows(period).risks(state.champion))
+        return evaluate(period, self._earlier, champion, self.carried, settings, per_year)
+
+    def baseline_record(self) -> Record:
+        config = self.config
+        return self._record(
+            config.baseline_until,
+            None,
+            self.baseline.model,
+            kind="baseline",
+            reason=self.baseline.reason,
+            champion=len(self.ledger.history.entries),
+            challenger=None,
+            in_force_from=date.min,
+            events=sum(rows.events for rows in self.intake.timeline.baseline()),
+            identity=identity_of(config),
+        )
+
+    def period_record(
+        self, period: int, state: State, decision: Decision, evaluation: Evaluation, alerts: list[Alert]
+    ) -> Record:
+        config, history, rows = self.config, self.ledger.history, self.intake.timeline.rows(period)
+        label, number, candidate = config.calendar.label(period), len(history.entries), decision.candidate
+        fields: dict[str, Any] = {"kind": "period", "action": decision.action, "events": rows.events}
+        if len(rows) > 1:  # a lone patient's Brier score would give their risk away
+            fields["brier"] = Sample.of(rows.y, state.risks_in_force(rows)).brier
+            fields["baseline_brier"] = Sample.of(rows.y, rows.risks(state.baseline)).brier
+        impact = None
+        if candidate:
+            fields |= {"parent": history.tip[-1].champion, "challenger": number}
+            after = Sample.of(rows.y, rows.risks(candidate))
+            impact = impact_of(rows.risks(state.champion), after, config.review.thresholds)
+        if decision.promoted:
+            in_force_from = config.calendar.start(config.calendar.serves_from(period))
+            fields |= {"champion": number, "challenger": None, "in_force_from": in_force_from}
+        if decision.action == HELD and decision.guard:
+            alerts = [Alert(kind="update-held", text=f"{label}: {decision.reason}"), *alerts]
+        alarms = [Alert(kind=DRIFT_ALARM, text=f"{label}: {in_words(*alarm)}") for alarm in evaluation.alarms]
+        self.carried, proposal = evaluation.carried, decision.proposal
+        details = {"guard": decision.guard, "evaluation": evaluation, "impact": impact, "alerts": (*alerts, *alarms)}
+        if proposal:
+            details |= {"tests": proposal.tests, "inestimable": proposal.inestimable}
+        reason = decision.reason + _policy_change(history, config)
+        return self._record(period, state.champion, candidate, reason=reason, **fields).model_copy(update=details)
+
+    def _record(self, number: int, old: Model | None, new: Model | None, **fields: Any) -> Record:
+        config, history, flow = self.config, self.ledger.history, self.intake.flow(number)
+        entry = history.next_entry(
+            history.tip,
+            period=config.calendar.label(number),
+            registers=new is not None,
+            patients=flow.patients,
+            tally=tally_of(number, self.intake.extract, config),
+            policy=policy_of(config),
+            **fields,
+        )
+        self.reference = reference_after(self.intake, self.baseline.model, range(number, number + 1), self.reference)
+        return record_of(config, history, entry, old, new, flow=flow, reference=self.reference)
+
+    def _earlier(self, period: int) -> Scored:
+        if period not in self._scored:
+            self._scored[period] = self._score(period, self.ledger.state_at(self.config.calendar.start(period)))
+        return self._scored[period]
+
+    def _score(self, period: int, state: State) -> Scored:
+        rows, columns = self.intake.timeline.rows(period), self.config.review.group_columns
+        levels, secrets = dict.fromkeys(columns, Levels(np.empty(0, np.intp), {})), np.empty(0, np.uint64)
+        if columns and len(rows):
+            cohort, kept = self.intake.extract.cohorts[period], self.intake.admitted[period].kept
+            rules = {key_of(name): each for name, each in self.config.rules.items()}
+            levels = {
+                name: read_levels(cohort.columns[name][kept], rules.get(key_of(name), Rules())) for name in columns
+            }
+            ids = cohort.ids.filter(kept).to_pandas().astype(str).to_numpy()  # as text, whatever the file's format
+            secrets = pd.util.hash_array(ids, categorize=False) ^ rows.arrival.view(np.uint64)
+        log_odds = {"in_force": logit(state.risks_in_force(rows)), "baseline": logit(rows.risks(state.baseline))}
+        return Scored(period, rows.y, log_odds, levels, secrets)
 
 
 def _policy_change(history: History, config: Config) -> str:
@@ -126,10 +151,6 @@ def _policy_change(history: History, config: Config) -> str:
         if then and then.get(key, now) != now
     ]
     return f" The policy changed with this period: {', '.join(changes)}." if changes else ""
-
-
-def _named(equation: Model | None) -> dict[str, float] | None:
-    return dict(zip(equation.encoding.names, equation.coefficients, strict=True)) if equation else None
 
 
 @cache

@@ -8,6 +8,7 @@ from dynupdate.errors import InputError
 from dynupdate.job.corrections import changed_entries
 from dynupdate.job.identity import fingerprint_of, policy_of
 from dynupdate.ledger.history import History, last_of
+from dynupdate.model.identity import identity_of
 
 if TYPE_CHECKING:
     from dynupdate.ledger.ledger import Ledger
@@ -29,7 +30,11 @@ def repeats_the_last(config: Config, ledger: "Ledger", start: str, extract: Extr
     """As it does when that redo was killed and is run again."""
     tip = ledger.history.tip
     redo = last_of(tip, "redo")
-    if redo is None or redo.period != start or ledger.record(redo).fingerprints["config"] != fingerprint_of(config):
+    if (
+        redo is None
+        or redo.period != start
+        or ledger.record(redo).fingerprints["config"] != fingerprint_of(config, identity_of(config))
+    ):
         return False
     later = [entry for entry in tip if entry.number > redo.number]
     as_now = all(not entry.by and entry.policy in (None, policy_of(config)) for entry in later)

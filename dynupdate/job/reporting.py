@@ -14,6 +14,7 @@ from dynupdate.ledger.record import Record
 from dynupdate.ledger.summary import SUMMARY
 from dynupdate.ledger.writer import Writer
 from dynupdate.report.committee import REPORT, committee_report
+from dynupdate.report.descriptions import describe_model
 from dynupdate.report.front_page import FrontPage, model_under_review
 
 
@@ -29,10 +30,10 @@ def refresh_overview(config: Config, writer: Writer, in_hand: Sequence[Record]) 
         return known[entry.number]
 
     if records := [record(entry) for entry in history.line[overview.published_count(ledger) :]]:
-        briefing = briefing_of(config, ledger, history, record, history.line[-1].at.date())
-        overview.publish(
-            writer, briefing, records, {SUMMARY: briefing.summary.to_text(), REPORT: committee_report(briefing)}
-        )
+        page = front_page_of(config, ledger, history, record, history.line[-1].at.date())
+        description = describe_model(page, writer.experiment_id, overview.overview_runs(ledger)[-1])
+        attachments = {SUMMARY: page.summary.to_text(), REPORT: committee_report(page)}
+        overview.write_overview(writer, config.calendar, records, description, attachments)
 
 
 def report_of(config: Config, today: date) -> str:
@@ -40,10 +41,10 @@ def report_of(config: Config, today: date) -> str:
     with existing(config) as ledger:
         history = ledger.completed()
         check_identity(config, history.line)
-        return committee_report(briefing_of(config, ledger, history, ledger.record, today))
+        return committee_report(front_page_of(config, ledger, history, ledger.record, today))
 
 
-def briefing_of(
+def front_page_of(
     config: Config, ledger: Ledger, history: History, record: Callable[[Entry], Record], today: date
 ) -> FrontPage:
     stored = overview.stored_summary(ledger)

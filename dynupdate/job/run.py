@@ -8,30 +8,30 @@ from functools import partial
 from itertools import pairwise
 from typing import Any, TypeVar
 
-import numpy as np
-
 from dynupdate.config import Config
 from dynupdate.errors import InputError, UnavailableError, describe_unexpected
-from dynupdate.job import records as drafts
 from dynupdate.job import redo
 from dynupdate.job.alerts import standing_alerts
 from dynupdate.job.decisions import follow_alias
-from dynupdate.job.plan import Plan, Request, pull
+from dynupdate.job.plan import Plan, Request, Work, pull
 from dynupdate.job.queries import entry_row, reading
+from dynupdate.job.records import Recorder, record_of
 from dynupdate.job.reporting import refresh_overview
-from dynupdate.job.reviewer import Reviewer, attachments_of
-from dynupdate.job.rules import under_rules
 from dynupdate.job.stages import Stage, directly
-from dynupdate.ledger.history import History, last_of, serving_from
+from dynupdate.ledger.formats import Json
+from dynupdate.ledger.history import History, baseline_of, last_of, serving_from
 from dynupdate.ledger.ledger import FAILURE_TAG, Ledger
 from dynupdate.ledger.location import locate
 from dynupdate.ledger.overview import published_count
 from dynupdate.ledger.record import DRIFT_ALARM, Alert, Record
 from dynupdate.ledger.store import store_errors
 from dynupdate.ledger.writer import Writer, writing
+from dynupdate.model.learn_columns import under_rules
+from dynupdate.report.descriptions import describe
+from dynupdate.report.period_chart import CHART, period_chart
 from dynupdate.scoring.model import Model
-from dynupdate.update.state import Memory, State
-from dynupdate.update.step import step
+from dynupdate.update.step import State, step
+from dynupdate.update.strategies import UPDATERS
 
 T = TypeVar("T")
 
@@ -68,12 +68,12 @@ def run_job(config: Config, request: Request, hooks: Hooks) -> RunResult:
                 return ledger, pull(config, request, ledger)
 
         ledger, plan = hooks.stage("pull", config.name, first_pull)
-        if plan.baseline is None and not (ledger and ledger.history.entries):
-            return _outcome(config, plan, History(), [], hooks)
+        if plan.work is None and not (ledger and ledger.history.entries):
+            return _result(config, plan, History(), [], hooks)
         ledger = ledger or connect(create=True)
         assert ledger
         try:
-            with store_errors(ledger.store.location), writing(ledger, hooks.on_wait) as writer:
+            with store_errors(ledger.store.location), writing(ledger, describe, hooks.on_wait) as writer:
                 return _Run(config, request, hooks, writer, plan).complete()
         except InputError:
             raise  # `status` finds these again by itself, so the store can stay unchanged
@@ -85,7 +85,7 @@ def run_job(config: Config, request: Request, hooks: Hooks) -> RunResult:
 class _Run:
     def __init__(self, config: Config, request: Request, hooks: Hooks, writer: Writer, plan: Plan) -> None:
         self.config, self.request, self.hooks, self.writer, self.plan = config, request, hooks, writer, plan
-        self.ledger = writer.ledger
+        self.ledger, self.updater = writer.ledger, UPDATERS[config.update.strategy]
         self.records: list[Record] = []
 
     def complete(self) -> RunResult:
@@ -98,43 +98,44 @@ class _Run:
         plan = self.plan
         if plan.redo_from:
             self._begin_redo(plan.redo_from)
-        reviewer = Reviewer(config, self.ledger, plan)
-        if plan.baseline:
-            record = reviewer.completed(drafts.baseline_record(config, self.ledger.history, plan))
-            self._commit(record, plan.baseline.equation)
-        self._amend_contract()
+        if plan.work:
+            self._record(plan.work, plan.periods)
+        self._follow_alias()
+        self._stage("report", config.name, partial(refresh_overview, config, self.writer, self.records))
+        self.writer.recover()  # a step that was retried may have left a run behind
+        self.writer.set_tag(FAILURE_TAG, None)
+        return _result(config, plan, self.ledger.history, self.records, self.hooks)
 
-        state = None
-        for done, period in enumerate(plan.periods):
-            self.hooks.progress(done, len(plan.periods))
+    def _record(self, work: Work, periods: range) -> None:
+        recorder, state = Recorder(self.ledger, work), None
+        if not work.registered:
+            self._commit(recorder.baseline_record(), work.baseline.model)
+        self._amend_contract()
+        for done, period in enumerate(periods):
+            self.hooks.progress(done, len(periods))
             redoing = self.ledger.history.branch is not None
             if (moved := self._follow_alias()) and redoing:
                 raise InputError("Someone moved `champion` in MLflow, so the redo was given up. Ask for it again.")
             if moved or state is None:
                 self._amend_contract()
                 state = self._restore(period)
-            state = self._process(period, state, reviewer)
-        self._follow_alias()
-        self._stage("report", config.name, partial(refresh_overview, config, self.writer, self.records))
-        self.writer.recover()  # a step that was retried may have left a run behind
-        self.writer.set_tag(FAILURE_TAG, None)
-        return _outcome(config, plan, self.ledger.history, self.records, self.hooks)
+            state = self._process(period, state, recorder)
 
-    def _process(self, period: int, state: State, reviewer: Reviewer) -> State:
-        config, plan, label = self.config, self.plan, self.config.calendar.label(period)
-        assert plan.intake
-        cohorts, champion = plan.intake.cohorts, self._champion()
-        evaluation = self._stage("evaluate", label, lambda: reviewer.evaluate(period, state))
-        result = self._stage("update", label, lambda: step(state, cohorts, period, config.update))
-        record, candidate = drafts.period_record(
-            config, self.ledger.history, plan, period, champion, result, evaluation
+    def _process(self, period: int, state: State, recorder: Recorder) -> State:
+        label, timeline, updater = self.config.calendar.label(period), recorder.intake.timeline, self.updater
+        evaluation = self._stage("evaluate", label, lambda: recorder.evaluate(period, state))
+        decision, after = self._stage(
+            "update", label, lambda: step(state, timeline, period, updater, self.config.update)
         )
-        self._commit(reviewer.completed(record), candidate, result.state.memory)
-        return result.state
+        alerts = [alert for alert in self.plan.alerts if alert.kind != "note" and period == self.plan.periods[-1]]
+        record = recorder.period_record(period, state, decision, evaluation, alerts)
+        memory = {"updater": updater.name, "state": updater.dump(after.memory)} if updater.stateful else None
+        self._commit(record, decision.candidate, memory)
+        return after
 
-    def _commit(self, record: Record, equation: Model | None = None, memory: Memory | None = None) -> None:
-        subject = record.entry.period
-        record = self._stage("log", subject, partial(self.writer.log, record, equation, memory, attachments_of(record)))
+    def _commit(self, record: Record, model: Model | None = None, memory: Json | None = None) -> None:
+        subject, charts = record.entry.period, {CHART: period_chart(record)} if record.evaluation else {}
+        record = self._stage("log", subject, partial(self.writer.log, record, model, memory, charts))
         self._stage("promote", subject, partial(self.writer.promote, record))
         self._keep(record)
 
@@ -150,49 +151,35 @@ class _Run:
             self._keep(record)
         return bool(records)
 
-    def _champion(self) -> Model:
-        return self.ledger.equation(self.ledger.history.tip[-1].champion)
-
     def _restore(self, period: int) -> State:
         """The state in which the last recorded period, and any decisions since, left things."""
-        ledger, line = self.ledger, self.ledger.history.tip
-        baseline, done = last_of(line, "baseline"), last_of(line, "baseline", "period")
-        assert baseline and done
-
-        def coefficients(model: int) -> Any:
-            return np.array(ledger.equation(model).coefficients)
-
-        serving = serving_from(line, self.config.calendar.start(period))
-        since = line[line.index(done) :]
+        line = self.ledger.history.tip
+        done = last_of(line, "period") or baseline_of(line)
         # Making the challenger champion agrees with the strategy; any other move overrules it.
         overruled = any(
             entry.kind in ("rollback", "alias", "redo") and entry.in_force_from and entry.champion != before.challenger
-            for before, entry in pairwise(since)
+            for before, entry in pairwise(line[line.index(done) :])
         )
-        return State(
-            coefficients(baseline.champion),
-            tuple((day, coefficients(model)) for day, model in serving),
-            ledger.memory(done),
-            overruled,
-        )
+        state = self.ledger.state_at(self.config.calendar.start(period))
+        return replace(state, memory=self.ledger.memory(done, self.updater), overruled=overruled)
 
     def _begin_redo(self, start: str) -> None:
         history, through = self.ledger.history, self.config.calendar.label(self.plan.periods.stop - 1)
         before = history.before(start) or history.line  # with nothing kept, the new baseline follows at once
-        entry = drafts.following(history, before, **redo.opening(history, start, through))
+        entry = history.next_entry(before, **redo.opening(history, start, through))
         if not self.writer.has_version(version := history.versions[entry.champion]):
             raise InputError(f"The redo would build on version {version}, which was deleted; choose another period.")
-        self._commit(drafts.record_of(self.config, entry))
+        self._commit(record_of(self.config, history, entry))
 
     def _amend_contract(self) -> None:
-        history, champion = self.ledger.history, self._champion()
+        history = self.ledger.history
+        champion = self.ledger.model(history.tip[-1].champion)
         amended = replace(champion, encoding=under_rules(champion.encoding, self.config.rules))
         if amended == champion:
             return
         pairs = zip(champion.encoding.columns, amended.encoding.columns, strict=True)
         columns = ", ".join(f"`{new.name}`" for old, new in pairs if old != new)
-        entry = drafts.following(
-            history,
+        entry = history.next_entry(
             history.tip,
             kind="contract",
             reason=f"The config's rules for {columns} changed. The coefficients did not.",
@@ -201,13 +188,13 @@ class _Run:
             parent=history.entries[history.tip[-1].champion].parent,
             in_force_from=max(date.today(), serving_from(history.tip, date.max)[-1][0]),
         )
-        self._commit(drafts.record_of(self.config, entry, champion, amended), amended)
+        self._commit(record_of(self.config, history, entry, champion, amended), amended)
 
     def _stage(self, verb: str, subject: str, work: Callable[[], T]) -> T:
         return self.hooks.stage(verb, subject, store_errors(self.ledger.store.location)(work))
 
 
-def _outcome(config: Config, plan: Plan, history: History, records: list[Record], hooks: Hooks) -> RunResult:
+def _result(config: Config, plan: Plan, history: History, records: list[Record], hooks: Hooks) -> RunResult:
     standing = [*plan.alerts, *standing_alerts(history, plan.waiting)]
     for alert in standing:
         hooks.on_alert(alert)

@@ -6,7 +6,7 @@ from typing import Any, Literal
 from pydantic import Field
 
 from dynupdate.data.extract import Tally
-from dynupdate.documents import Document
+from dynupdate.ledger.formats import Document
 
 # `alias`: someone moved the champion in MLflow. `contract`: the config's column rules changed.
 Kind = Literal["baseline", "period", "contract", "redo", "approve", "reject", "rollback", "alias"]
@@ -42,3 +42,10 @@ class Entry(Document):
     run_id: str = ""
     overview_run_id: str | None = None  # a baseline or a redo starts a new line of history, with its own trend
     digests: dict[str, str] = Field(default_factory=dict)  # of the run's documents, by path
+
+    @property
+    def title(self) -> str:
+        return self.period if self.kind == "period" else f"{self.kind} {self.period}"
+
+    def has_memory_of(self, updater: str) -> bool:
+        return MEMORY in self.digests and (self.policy or {}).get("strategy") == updater

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterable
 from datetime import date
+from typing import Any
 
 from dynupdate.ledger.entry import Entry
-from dynupdate.update.state import position_on
+from dynupdate.update.step import position_on
 
 
 class History:
@@ -49,6 +50,14 @@ class History:
         kept = self.line[: next(places)]
         return kept[:-1] if kept and kept[-1].kind == "redo" else kept  # an earlier redo from there goes too
 
+    def next_entry(self, line: list[Entry], **fields: Any) -> Entry:
+        """Unless `fields` say otherwise, it leaves things as the end of `line` has them."""
+        unchanged: dict[str, Any] = {"number": len(self.entries), "action": fields["kind"]}
+        if line:
+            done = last_of(line, "baseline", "period") or line[-1]
+            unchanged |= {"champion": line[-1].champion, "challenger": line[-1].challenger, "period": done.period}
+        return Entry.model_validate(unchanged | fields)
+
     def model_of(self, version: int) -> int | None:
         return next((model for model, number in self.versions.items() if number == version), None)
 
@@ -58,6 +67,10 @@ class History:
 
 def last_of(line: list[Entry], *kinds: str) -> Entry | None:
     return next((entry for entry in reversed(line) if entry.kind in kinds), None)
+
+
+def baseline_of(line: list[Entry]) -> Entry:
+    return next(entry for entry in line if entry.kind == "baseline")
 
 
 def serving_from(line: list[Entry], day: date) -> list[tuple[date, int]]:

@@ -3,17 +3,20 @@
 The entries are the parameters of one run. A parameter can be written only once, so history cannot fork or be rewritten.
 """
 
+from datetime import date
+from pathlib import PurePath
 from typing import Any
 
-from dynupdate.documents import digest, parse_document
+from dynupdate.documents import digest
 from dynupdate.errors import InputError
 from dynupdate.ledger.entry import EQUATION, MEMORY, RECORD, Entry
-from dynupdate.ledger.history import History
+from dynupdate.ledger.formats import read_document
+from dynupdate.ledger.history import History, baseline_of, serving_from
 from dynupdate.ledger.record import Record
 from dynupdate.ledger.store import MISSING, Store, tolerating
-from dynupdate.scoring.model import EQUATION_FORMAT, Model
-from dynupdate.update.adaptive.memory import FORMAT as MEMORY_FORMAT
-from dynupdate.update.state import Memory
+from dynupdate.scoring.model import Model
+from dynupdate.update.step import State
+from dynupdate.update.updater import Updater
 
 CHAMPION, CHALLENGER = "champion", "challenger"
 LEDGER_TAG, LEASE_TAG = "dynupdate.ledger", "dynupdate.lease"
@@ -26,7 +29,7 @@ class Ledger:
         self.history = History()
         self.tags: dict[str, str] = {}  # the registered model's
         self.aliases: dict[str, int] = {}
-        self.equations: dict[int, Model] = {}  # those read or written so far
+        self.models: dict[int, Model] = {}  # those read or written so far
         self._deleted = False
         self.reload()
 
@@ -86,24 +89,31 @@ class Ledger:
         return bool(entries) and self.store.client.get_run(entries[-1].run_id).info.status != "FINISHED"
 
     def record(self, entry: Entry) -> Record:
-        return Record.model_validate(self._document(entry, RECORD, Record.FORMAT) | {"entry": entry})
+        return Record.model_validate(self._document(entry, RECORD) | {"entry": entry})
 
-    def equation(self, model: int) -> Model:
-        if model not in self.equations:
-            document = self._document(self.history.entries[model], EQUATION, EQUATION_FORMAT)
-            self.equations[model] = Model.from_json(document)
-        return self.equations[model]
+    def model(self, number: int) -> Model:
+        """The model that this entry registered."""
+        if number not in self.models:
+            self.models[number] = Model.from_json(self._document(self.history.entries[number], EQUATION))
+        return self.models[number]
 
-    def memory(self, entry: Entry) -> Memory | None:
-        return Memory.from_json(self._document(entry, MEMORY, MEMORY_FORMAT)) if MEMORY in entry.digests else None
+    def state_at(self, day: date) -> State:
+        """The baseline, the model in force on `day` and those decided since, on the line that is being extended."""
+        line = self.history.tip
+        serving = tuple((start, self.model(number)) for start, number in serving_from(line, day))
+        return State(self.model(baseline_of(line).champion), serving)
 
-    def _document(self, entry: Entry, path: str, newest_format: int) -> dict[str, Any]:
+    def memory(self, entry: Entry, updater: Updater) -> Any:
+        """What this updater stored with the entry, or None."""
+        return updater.load(self._document(entry, MEMORY)["state"]) if entry.has_memory_of(updater.name) else None
+
+    def _document(self, entry: Entry, path: str) -> dict[str, Any]:
         what, text = f"{path} of run {entry.run_id} ({entry.period})", None
         with tolerating(MISSING):
             text = self.store.download(entry.run_id, path)
         if text is None:
             raise InputError(f"The stored {what} is gone; restore the store, with its artifacts, from a backup.")
-        document = parse_document(text, what, newest_format)
+        document = read_document(PurePath(path).stem, text, what)
         if digest(text) != entry.digests[path]:
             raise InputError(f"The stored {what} was altered after it was written; restore it from a backup.")
         return document

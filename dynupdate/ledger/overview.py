@@ -7,14 +7,13 @@ from datetime import UTC, datetime, time
 
 from mlflow.entities import Metric
 
-from dynupdate.ledger.history import last_of
+from dynupdate.ledger.history import baseline_of, last_of
 from dynupdate.ledger.ledger import PUBLISHED_TAG, Ledger
 from dynupdate.ledger.record import Record
 from dynupdate.ledger.store import MISSING, REFUSED, tolerating
 from dynupdate.ledger.summary import SUMMARY, Summary
-from dynupdate.ledger.writer import Writer
-from dynupdate.report import descriptions
-from dynupdate.report.front_page import FrontPage
+from dynupdate.ledger.writer import DESCRIPTION, OVERVIEW, Writer
+from dynupdate.periods import Calendar
 
 _BATCH = 1000  # MLflow's limit
 _NO_TREND = ("closed_test", "champion_")  # each period's run has them
@@ -41,30 +40,32 @@ def stored_summary(ledger: Ledger) -> Summary:
     return Summary()
 
 
-def publish(
-    writer: Writer, briefing: FrontPage, records: Iterable[Record], attachments: Mapping[str, str | bytes]
+def overview_runs(ledger: Ledger) -> list[str]:
+    """Each redo begins a new one. The last is the current line's."""
+    return [entry.overview_run_id for entry in ledger.history.line if entry.overview_run_id]
+
+
+def write_overview(
+    writer: Writer, calendar: Calendar, records: Iterable[Record], description: str, attachments: Mapping[str, str]
 ) -> None:
     """`records` are those after `published_count`. Repeating this adds no second point to any series."""
-    line, calendar = writer.ledger.history.line, briefing.calendar
-    *earlier, overview = [entry.overview_run_id for entry in line if entry.overview_run_id]
-    baseline = last_of(line, "baseline") or line[0]
+    line, (*earlier, overview) = writer.ledger.history.line, overview_runs(writer.ledger)
     points = []
     for record in records:
         if record.entry.kind == "period":
             period = calendar.parse(record.entry.period)
             ended = max(0, int(datetime.combine(calendar.end(period), time(12), UTC).timestamp() * 1000))
-            metrics = descriptions.run_metrics(record).items()
-            step = period - calendar.parse(baseline.period)
+            metrics = record.metrics().items()
+            step = period - calendar.parse(baseline_of(line).period)
             points += [Metric(key, value, ended, step) for key, value in metrics if not key.startswith(_NO_TREND)]
-    description = descriptions.describe_model(briefing, writer.experiment_id, str(overview))
     writer.confirm_lock()
     with tolerating(REFUSED):  # someone deleted the overview
         for start in range(0, len(points), _BATCH):
             writer.client.log_batch(overview, points[start : start + _BATCH], synchronous=True)
-        writer.client.set_tag(overview, descriptions.DESCRIPTION, description)
+        writer.client.set_tag(overview, DESCRIPTION, description)
     if earlier and not published_count(writer.ledger):
         for run_id in earlier:
-            writer.mark_run_superseded(run_id, descriptions.OVERVIEW)
+            writer.mark_run_superseded(run_id, OVERVIEW)
     writer.store.upload(writer.client.get_run(line[-1].run_id), attachments)
     writer.client.update_registered_model(writer.name, description)
     writer.set_tag(PUBLISHED_TAG, str(line[-1].number))

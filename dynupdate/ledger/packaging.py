@@ -1,6 +1,5 @@
 """An equation as an MLflow model that loads where dynupdate is not installed: code and JSON, with no pickle."""
 
-import json
 import platform
 import re
 from functools import cache
@@ -13,6 +12,7 @@ from mlflow.models import ModelSignature
 from mlflow.pyfunc import add_to_model
 from mlflow.types import ColSpec, Schema
 
+from dynupdate.ledger.formats import write_document
 from dynupdate.scoring.model import Model
 
 _SCORER_SOURCES = ("scoring/expressions.py", "scoring/columns.py", "scoring/model.py", "ledger/served.py")
@@ -30,7 +30,7 @@ def model_files(equation: Model) -> dict[str, str]:
         model_code_path="scorer.py",
         artifacts={"equation": {"path": "equation.json", "uri": "equation.json"}},
     )
-    own = {"MLmodel": model.to_yaml(), "equation.json": json.dumps(equation.to_json(), indent=1, ensure_ascii=False)}
+    own = {"MLmodel": model.to_yaml(), "equation.json": write_document(equation.to_json(), indent=1)}
     return {f"model/{name}": text for name, text in (own | _common_files()).items()}
 
 

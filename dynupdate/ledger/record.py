@@ -1,22 +1,33 @@
 """The full account of one decision, stored with its run."""
 
+from typing import Literal
+
 from dynupdate.data.contract import RowFlow
-from dynupdate.documents import Document, Part
+from dynupdate.documents import Part
 from dynupdate.ledger.entry import Entry
+from dynupdate.ledger.formats import Document
 from dynupdate.monitor.alarms import last_years_alarms
 from dynupdate.monitor.case_mix import Reference
 from dynupdate.monitor.impact import Impact
 from dynupdate.monitor.period import Evaluation
+from dynupdate.monitor.profile import WATCHED
 from dynupdate.periods import Calendar
-from dynupdate.update.strategy import LikelihoodRatio
+from dynupdate.update.updater import LikelihoodRatio
 
-DRIFT_ALARM = "drift-alarm"
+AlertKind = Literal[
+    "note", "update-held", "challenger-waiting", "period-overdue", "run-failed", "run-unfinished", "rows-changed",
+    "champion-moved", "drift-alarm", "early-warning",
+]  # fmt: skip
+DRIFT_ALARM: AlertKind = "drift-alarm"
+_PREFIXES = {"in_force": "", "champion": "champion_", "baseline": "baseline_"}  # the headline has none
+_LOGGED = ("brier", "auc", "calibration_in_the_large", "calibration_intercept", "calibration_slope", "hosmer_lemeshow")
+_LOGGED_IF_WATCHED = (*_LOGGED, "expected", "observed_over_expected")
 
 
 class Alert(Part):
     """Something that a person should look at. Under Prefect, each is an event called `dynupdate.<kind>`."""
 
-    kind: str
+    kind: AlertKind
     text: str
 
 
@@ -40,3 +51,18 @@ class Record(Document):
     def last_years_alarms(self, calendar: Calendar) -> list[str]:
         watches = self.evaluation.carried.watches if self.evaluation else {}
         return last_years_alarms(watches, calendar.parse(self.entry.period), calendar)
+
+    def metrics(self) -> dict[str, float]:
+        """The figures that MLflow lists and charts."""
+        counts = {"patients": self.entry.patients, "events": self.entry.events, "brier": self.entry.brier}
+        metrics = {name: float(count) for name, count in counts.items() if count is not None}
+        for test in self.tests:
+            name = f"closed_test/{test.model.replace(' ', '_')}"
+            metrics |= {f"{name}/statistic": test.statistic, f"{name}/df": test.df, f"{name}/p": test.p}
+        if self.evaluation:
+            for model, found in self.evaluation.scorings.items():
+                names = _LOGGED_IF_WATCHED if model in WATCHED else _LOGGED
+                metrics = {_PREFIXES[model] + name: found[name].value for name in names if name in found} | metrics
+            for model, watch in self.evaluation.carried.watches.items():
+                metrics[f"{_PREFIXES[model]}drift_evidence"] = watch.pressure
+        return metrics

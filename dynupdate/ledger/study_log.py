@@ -10,6 +10,7 @@ from mlflow.entities import Metric, Param
 
 from dynupdate.config import Config
 from dynupdate.ledger.store import Store, open_store
+from dynupdate.model.identity import identity_of
 
 _ARM = ["strategy", "interval", "window"]
 
@@ -31,7 +32,7 @@ def log_study(
         status = "FAILED"
         try:
             client.log_batch(
-                run.info.run_id, params=[Param(*pair) for pair in (config.identity() | dict(design)).items()]
+                run.info.run_id, params=[Param(*pair) for pair in (identity_of(config) | dict(design)).items()]
             )
             store.upload(run, files)
             for pooled, (_, rows) in zip(summary.to_dict("records"), periods.groupby(_ARM, sort=False), strict=True):

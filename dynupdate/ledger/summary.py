@@ -6,11 +6,11 @@ from typing import NamedTuple, Self
 from pydantic import Field
 
 from dynupdate.data.contract import RowFlow
-from dynupdate.documents import Document
+from dynupdate.ledger.formats import Document
 from dynupdate.ledger.record import Record
 from dynupdate.monitor.profile import COARSE, WATCHED, Pool, Profile
 from dynupdate.scoring.columns import key_of
-from dynupdate.stats.intervals import Measure
+from dynupdate.stats.metrics import Measure
 
 SUMMARY = "summary.json"
 RECENT = 36  # periods whose every figure is kept

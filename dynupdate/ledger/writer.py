@@ -7,10 +7,10 @@
 After a kill, `recover` discards a run that stopped in 1 and repeats 3.
 """
 
-import json
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from functools import cached_property
+from typing import NamedTuple
 
 from filelock import FileLock, Timeout
 from mlflow.entities import Metric, Param, Run, RunTag
@@ -18,24 +18,35 @@ from mlflow.entities import Metric, Param, Run, RunTag
 from dynupdate.documents import digest
 from dynupdate.errors import UnavailableError
 from dynupdate.ledger.entry import EQUATION, MEMORY, RECORD, Entry
+from dynupdate.ledger.formats import Json, write_document
+from dynupdate.ledger.history import History
 from dynupdate.ledger.lease import Lease
 from dynupdate.ledger.ledger import CHALLENGER, CHAMPION, LEASE_TAG, LEDGER_TAG, Ledger
 from dynupdate.ledger.packaging import model_files
 from dynupdate.ledger.record import Record
 from dynupdate.ledger.store import EXISTS, MISSING, REFUSED, every, tolerating
-from dynupdate.report import descriptions
 from dynupdate.scoring.model import Model
-from dynupdate.update.state import Memory
 
 ENTRY_TAG = "dynupdate.entry"
 _LONGEST_ENTRY = 6000  # MLflow would cut a longer parameter
+OVERVIEW, DESCRIPTION = "Overview", "mlflow.note.content"
+
+
+class Descriptions(NamedTuple):
+    """A record in words, for MLflow's pages."""
+
+    run: str
+    version: str
+
+
+Describe = Callable[[Record, History], Descriptions]
 
 
 class Writer:
     """Exists only while this process holds the model's lock: see `writing`."""
 
-    def __init__(self, ledger: Ledger, confirm_lock: Callable[[], None]) -> None:
-        self.ledger, self.confirm_lock = ledger, confirm_lock
+    def __init__(self, ledger: Ledger, describe: Describe, confirm_lock: Callable[[], None]) -> None:
+        self.ledger, self.describe, self.confirm_lock = ledger, describe, confirm_lock
         self.store, self.client, self.name = ledger.store, ledger.store.client, ledger.name
         self._registering: int | None = None  # the entry whose version is known not to exist yet
 
@@ -46,28 +57,28 @@ class Writer:
     def log(
         self,
         record: Record,
-        equation: Model | None = None,
-        memory: Memory | None = None,
+        model: Model | None = None,
+        memory: Json | None = None,
         attachments: Mapping[str, str | bytes] | None = None,
     ) -> Record:
         """Returns the record with its entry as the ledger has it."""
         self.confirm_lock()
         entry = record.entry
-        run = self._new_run(descriptions.run_name(entry), entry)
-        documents = model_files(equation) if equation else {}
+        run = self._new_run(entry.title, entry)
+        documents = model_files(model) if model else {}
         documents[RECORD] = record.to_text()
         if memory:
-            documents[MEMORY] = json.dumps(memory.to_json())
+            documents[MEMORY] = write_document(memory)
         self.store.upload(run, {**documents, **(attachments or {})})
         starts_line = entry.kind == "redo" or entry.number == 0
         stored = {
             "run_id": run.info.run_id,
-            "overview_run_id": self._new_run(descriptions.OVERVIEW, entry).info.run_id if starts_line else None,
+            "overview_run_id": self._new_run(OVERVIEW, entry).info.run_id if starts_line else None,
             "digests": {path: digest(documents[path]) for path in (RECORD, MEMORY, EQUATION) if path in documents},
         }
         entry = self._append(entry.model_copy(update=stored))
-        if equation:
-            self.ledger.equations[entry.number] = equation
+        if model:
+            self.ledger.models[entry.number] = model
         return record.model_copy(update={"entry": entry})
 
     def promote(self, record: Record) -> None:
@@ -76,9 +87,9 @@ class Writer:
             self._register(record)
         self.client.log_batch(
             entry.run_id,
-            [Metric(k, v, int(entry.at.timestamp() * 1000), 0) for k, v in descriptions.run_metrics(record).items()],
+            [Metric(k, v, int(entry.at.timestamp() * 1000), 0) for k, v in record.metrics().items()],
             [Param(key, value[:6000]) for key, value in record.settings.items()],
-            [RunTag(key, value) for key, value in descriptions.run_tags(record, history).items()],
+            [RunTag(key, value) for key, value in self._run_tags(record).items()],
             synchronous=True,
         )
         self._move_aliases(entry)
@@ -131,6 +142,21 @@ class Writer:
             return bool(self.client.get_model_version(self.name, str(version)))
         return False
 
+    def _run_tags(self, record: Record) -> dict[str, str]:
+        entry, history = record.entry, self.ledger.history
+        alarms = record.evaluation and ", ".join(f"{model}: {chart}" for model, chart in record.evaluation.alarms)
+        return {DESCRIPTION: self.describe(record, history).run} | _tags(
+            kind=entry.kind,
+            period=entry.period if entry.kind == "period" else None,
+            action=entry.action,
+            reason=entry.reason,
+            by=entry.by,
+            champion=history.version_of(entry.champion),
+            challenger=history.version_of(entry.challenger),
+            drift_alarm=alarms or None,
+            data_fingerprint=entry.tally and entry.tally.fingerprint,
+        )
+
     def _new_run(self, name: str, entry: Entry) -> Run:
         return self.client.create_run(self.experiment_id, tags={ENTRY_TAG: str(entry.number)}, run_name=name)
 
@@ -158,7 +184,8 @@ class Writer:
         found = [] if first_attempt else self.client.search_model_versions(f"run_id = '{entry.run_id}'")
         if not (ours := [version for version in found if version.name == self.name]):
             self.confirm_lock()
-            tags, description = descriptions.version_tags(entry, history), descriptions.describe(record, history)
+            tags = _tags(period=entry.period, parent=history.version_of(entry.parent), action=entry.action)
+            description = self.describe(record, history).version
             source = f"runs:/{entry.run_id}/model"
             ours = [self.client.create_model_version(self.name, source, entry.run_id, tags, description=description)]
         number = min(int(version.version) for version in ours)
@@ -179,7 +206,7 @@ class Writer:
             self.set_alias(CHALLENGER, challenger)
 
     def _mark_superseded(self, entry: Entry) -> None:
-        names = {entry.run_id: descriptions.run_name(entry), entry.overview_run_id: descriptions.OVERVIEW}
+        names = {entry.run_id: entry.title, entry.overview_run_id: OVERVIEW}
         for run_id, name in names.items():
             if run_id:
                 self.mark_run_superseded(run_id, name)
@@ -194,8 +221,12 @@ class Writer:
             self.client.log_batch(run_id, tags=tags, synchronous=True)
 
 
+def _tags(**values: object) -> dict[str, str]:
+    return {key: str(value) for key, value in values.items() if value is not None}
+
+
 @contextmanager
-def writing(ledger: Ledger, on_wait: Callable[[], None] = lambda: None) -> Iterator[Writer]:
+def writing(ledger: Ledger, describe: Describe, on_wait: Callable[[], None]) -> Iterator[Writer]:
     """Waits for the model's lock, then finishes whatever an earlier run left undone. A dead run holds no lock."""
     ledger.check_writable()
     with ExitStack() as stack:
@@ -207,12 +238,11 @@ def writing(ledger: Ledger, on_wait: Callable[[], None] = lambda: None) -> Itera
                 on_wait()
                 stack.enter_context(lock.acquire())
             _set_up(ledger)
-            writer = Writer(ledger, lambda: None)
+            writer = Writer(ledger, describe, lambda: None)
         else:
             _set_up(ledger)
-            writer = Writer(
-                ledger, stack.enter_context(Lease(ledger.store.client, ledger.tags[LEASE_TAG], on_wait)).confirm
-            )
+            lease = stack.enter_context(Lease(ledger.store.client, ledger.tags[LEASE_TAG], on_wait))
+            writer = Writer(ledger, describe, lease.confirm)
         ledger.reload()
         writer.recover()
         yield writer

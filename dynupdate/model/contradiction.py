@@ -3,35 +3,40 @@
 Such a model is expected to be miscalibrated. These limits are far beyond that: they catch a mistake in copying.
 """
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from dynupdate.config.model import ModelSettings
+from dynupdate.data.extract import Extract
 from dynupdate.stats.logistic import Floats, expit, log_likelihood, logit
 from dynupdate.stats.metrics import auc
-from dynupdate.update.cohort import Cohort
+from dynupdate.update.target import Rows
 
-ENOUGH = 30  # events, and as many non-events, after which the model has passed
+_ENOUGH = 30  # events, and as many non-events, after which the model has passed
 _ODDS = 15  # how many times too high or too low the average risk may be, in odds
 _SURE = 3.0  # standard errors
 
 
-def contradiction(model: ModelSettings, coefficients: Floats, cohorts: Sequence[Cohort], place: str) -> str | None:
-    if not sum(map(len, cohorts)):
+def on_trial(extract: Extract, baseline_until: int) -> list[int]:
+    """The periods whose outcomes test a brought model: the baseline's, then others until there are enough."""
+    periods, events, others = [], 0, 0
+    for period, tally in extract.tallies.items():
+        if period <= baseline_until or min(events, others) < _ENOUGH:
+            periods.append(period)
+            events, others = events + tally.events, others + tally.rows - tally.events - tally.unknown
+    return periods
+
+
+def contradiction(model: ModelSettings, coefficients: Floats, rows: Rows, place: str) -> str | None:
+    if not len(rows):
         return None
-    y = np.concatenate([cohort.y for cohort in cohorts])
-
-    def log_odds(values: Floats) -> Floats:
-        return np.concatenate([cohort.x @ values for cohort in cohorts])
-
-    risks, events = expit(given := log_odds(coefficients)), y.sum()
+    y, given = rows.y, rows.x @ coefficients
+    risks, events = expit(given), rows.events
     what = f"the score `{model.score}`" if model.score else "`coefficients`"
     start = f"{place}: the outcomes of {len(y):,} patients contradict {what}"
     averages = f"the mean risk is {risks.mean():.1%} where {y.mean():.1%} had the event"
     if model.coefficients and len(coefficients) > 1 and (coefficients[1:] > 0).all():
         logged = np.log(coefficients, where=coefficients > 0, out=coefficients.copy())
-        if log_likelihood(log_odds(logged), y) > log_likelihood(given, y) + 10 and risks.mean() > y.mean():
+        if log_likelihood(rows.x @ logged, y) > log_likelihood(given, y) + 10 and risks.mean() > y.mean():
             return f"{start}: {averages}. They look like odds ratios; give their natural logarithms."
     if 0 < events < len(y):
         error = np.sqrt((len(y) + 1) / (12 * events * (len(y) - events)))

@@ -1,6 +1,8 @@
 """Learns each predictor's contract from the baseline: number or category, its levels, its plausible range."""
 
 import re
+from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 from unicodedata import normalize
 
@@ -9,10 +11,10 @@ import pandas as pd
 
 from dynupdate.config.formula import Formula
 from dynupdate.errors import InputError
-from dynupdate.scoring.columns import NO_NUMBER, Column, Rules, key_of, number_of, whole
+from dynupdate.scoring.columns import MAX_LEVELS, NO_NUMBER, Column, Rules, key_of, number_of, whole
+from dynupdate.scoring.model import Encoding
 from dynupdate.stats.logistic import Floats
 
-MAX_LEVELS = 200
 _MARGIN = 1.5  # widths of the baseline's range beyond which a value is implausible
 _ABOVE_CODES = -90.0  # in a column that is never negative, -99 is a code however wide the range
 _FEW = 20  # distinct values up to which a column of digits could be codes
@@ -121,3 +123,8 @@ def rounded_outwards(low: float, high: float, most: float) -> tuple[float, float
     unit = max(step * 10.0**-digits for step in (1, 2, 5) if step == 1 or step * 10.0**-digits <= most)
     ends = np.floor(low / unit + 1e-9) * unit, np.ceil(high / unit - 1e-9) * unit
     return round(float(ends[0]), digits) + 0.0, round(float(ends[1]), digits) + 0.0
+
+
+def under_rules(encoding: Encoding, rules: Mapping[str, Rules]) -> Encoding:
+    """The encoding with other rules for its columns."""
+    return replace(encoding, columns=tuple(checked(replace(c, rules=rules[c.name])) for c in encoding.columns))

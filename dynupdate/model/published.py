@@ -8,12 +8,13 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
+from dynupdate.config import Config
 from dynupdate.config.formula import Formula
 from dynupdate.errors import InputError
-from dynupdate.model.coefficient_table import Row
+from dynupdate.model.coefficient_table import Row, read_table
 from dynupdate.model.freeze import freeze
 from dynupdate.model.learn_columns import checked, holds_numbers, learn_column
-from dynupdate.model.spellings import Part, key_of_term, parts_of, stated_calls
+from dynupdate.model.spellings import Multiplicand, key_of_term, parts_of, stated_calls
 from dynupdate.scoring.columns import NO_NUMBER, Column, Rules, key_of, whole
 from dynupdate.scoring.expressions import column_name
 from dynupdate.scoring.model import Encoding, Model
@@ -24,10 +25,14 @@ _NOT_KNOWN = (NO_NUMBER - {"none"}) | {"unknown", "not known", "missing"}  # nev
 @dataclass(frozen=True)
 class Published:
     formula: Formula
-    terms: tuple[tuple[Row, tuple[Part, ...]], ...]
+    terms: tuple[tuple[Row, tuple[Multiplicand, ...]], ...]
 
     @classmethod
-    def recognise(cls, rows: tuple[Row, ...], formula: Formula) -> Self:
+    def of(cls, config: Config) -> Self | None:
+        """The table that the config names, if it names one."""
+        if config.model.coefficients is None:
+            return None
+        rows, formula = read_table(config.model.coefficients, config.folder, config.data.encoding), config.model.parsed
         terms = [(row, parts_of(row.term, formula)) for row in rows]
         if strange := [row.term for row, parts in terms if parts is None]:
             raise InputError(*map(_not_a_term, strange))
@@ -41,11 +46,10 @@ class Published:
             named.setdefault(part.expression, {})[key_of(part.level)] = str(part.level)
         return {name: list(levels.values()) for name, levels in named.items()}
 
-    def equation(self, earliest: pd.DataFrame, rules: Mapping[str, Rules]) -> Model:
+    def encoding(self, earliest: pd.DataFrame, rules: Mapping[str, Rules]) -> Encoding:
         columns = tuple(self._column(name, earliest, rules[name]) for name in self.formula.columns)
         stated = stated_calls([part for _, parts in self.terms for part in parts])
-        encoding = freeze(self.formula, columns, earliest.iloc[:0], stated)
-        return self.on(encoding)
+        return freeze(self.formula, columns, earliest.iloc[:0], stated)
 
     def on(self, encoding: Encoding) -> Model:
         columns = encoding.columns

@@ -15,7 +15,7 @@ _WITH_CONSTANTS = {"center", "scale", "poly", "bs", "rcs"}
 
 
 @dataclass(frozen=True)
-class Part:
+class Multiplicand:
     """One multiplicand of a published term."""
 
     expression: str
@@ -36,13 +36,13 @@ def key_of_term(term: Term) -> Key:
     for factor in term.factors:
         match ast.parse(factor.expression, mode="eval").body:
             case ast.Compare(left, [ast.Eq()], [ast.Constant(str(level))]) if name := column_name(left):
-                parts.append(Part(name, level))
+                parts.append(Multiplicand(name, level))
             case node:
-                parts.append(Part(_normal(node), index=factor.index))
+                parts.append(Multiplicand(_normal(node), index=factor.index))
     return frozenset(part.key for part in parts)
 
 
-def parts_of(name: str, formula: Formula) -> tuple[Part, ...] | None:
+def parts_of(name: str, formula: Formula) -> tuple[Multiplicand, ...] | None:
     """None if the name is no term of this formula. A label may itself hold a colon, so each split is tried."""
     if key_of(name) in _INTERCEPTS and key_of(name) not in map(key_of, formula.columns):
         return ()
@@ -56,7 +56,7 @@ def parts_of(name: str, formula: Formula) -> tuple[Part, ...] | None:
     return (part,) if (part := _part(name, formula)) else None
 
 
-def stated_calls(parts: list[Part]) -> list[ast.Call]:
+def stated_calls(parts: list[Multiplicand]) -> list[ast.Call]:
     """The calls in published terms that spell out their constants."""
     trees = [tree for part in parts if part.level is None and (tree := _parsed(part.expression))]
     calls = [node for tree in trees for node in ast.walk(tree) if isinstance(node, ast.Call)]
@@ -81,7 +81,7 @@ def _normal(node: ast.expr) -> str:
     return column_name(node) or re.sub(r"\b(np|numpy)\.|(?<=\d)\.0\b", "", ast.unparse(node))
 
 
-def _part(text: str, formula: Formula) -> Part | None:
+def _part(text: str, formula: Formula) -> Multiplicand | None:
     columns = {key_of(name): name for name in formula.columns}
     trees = [ast.parse(each, mode="eval").body for factors in formula.products for each in factors]
     # rms names a spline's columns age, age' and age''.
@@ -90,9 +90,9 @@ def _part(text: str, formula: Formula) -> Part | None:
             case ast.Call(ast.Name("rcs"), [x], [ast.keyword("knots", _)]) | ast.Call(ast.Name("rcs"), [x, ast.List()]):
                 if key_of(stem := text.rstrip("'")) == key_of(_normal(x)):
                     knots = tree.keywords[0].value if tree.keywords else tree.args[1]
-                    return Part(f"rcs({_normal(x)}, knots={ast.unparse(knots)})", index=len(text) - len(stem))
+                    return Multiplicand(f"rcs({_normal(x)}, knots={ast.unparse(knots)})", index=len(text) - len(stem))
     if name := columns.get(key_of(text.strip("`"))):
-        return Part(name)
+        return Multiplicand(name)
     bare = [name for tree in trees if (name := column_name(tree))]
     for name in sorted(bare, key=len, reverse=True):
         spelt = rf"(?:Q\(['\"])?`?{re.escape(name)}`?(?:['\"]\))?"
@@ -101,11 +101,11 @@ def _part(text: str, formula: Formula) -> Part | None:
             if name not in formula.numbers and (found := re.fullmatch(start + level, text, re.IGNORECASE)):
                 # A column of TRUE and FALSE is the number 1 or 0, unless the formula says otherwise.
                 flag = key_of(found[1]) == "true" and name not in formula.categories
-                return Part(name, flag=True) if flag else Part(name, label_of(found[1]))
+                return Multiplicand(name, flag=True) if flag else Multiplicand(name, label_of(found[1]))
     plain = re.sub(r"(?<=\))(TRUE|\[T\.True\]|\[True\])$|(?<=\d)(TRUE|\[T\.True\])$", "", text)
     match _parsed(plain):
         case ast.Subscript(value=basis, slice=ast.Constant(int(position))):
-            return Part(_normal(basis), index=position - 1)
+            return Multiplicand(_normal(basis), index=position - 1)
         case ast.Call() | ast.BinOp() | ast.Compare() as node:
-            return Part(_normal(node))
+            return Multiplicand(_normal(node))
     return None

@@ -78,7 +78,10 @@ class Watch(Part):
 def last_years_alarms(watches: Mapping[str, Watch], period: int, calendar: Calendar) -> list[str]:
     """Newest first. A chart starts afresh after an alarm, so a lasting drift does not ring every period."""
     found = [
-        (last, f"{calendar.label(last)}{f' ({count} such alarms so far)' * (count > 1)}: {in_words(model, chart)}")
+        (
+            last,
+            f"{calendar.label(last)}{f' ({count} such alarms so far)' if count > 1 else ''}: {in_words(model, chart)}",
+        )
         for model, watch in watches.items()
         for chart, (last, count) in watch.rang.items()
         if last > period - calendar.per_year

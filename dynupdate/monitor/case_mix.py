@@ -17,8 +17,8 @@ from dynupdate.documents import Part
 from dynupdate.monitor.profile import FEWEST
 from dynupdate.scoring.columns import Column, key_of
 from dynupdate.scoring.model import Encoding, Model
-from dynupdate.stats.intervals import z_for
 from dynupdate.stats.logistic import Floats, expit
+from dynupdate.stats.metrics import z_for
 
 ENOUGH_FOR_REFERENCE = 200  # patients
 ENOUGH = 30  # patients, to compare at all
@@ -51,7 +51,7 @@ class Mix:
         if x is None:
             x, problems = baseline.encoding.encode(rows)
             x = x[problems.codes == 0] if problems.codes.any() else x
-        risks = expit(x @ np.array(baseline.coefficients))
+        risks = expit(x @ baseline.vector)
         sums = np.array([x.sum(axis=0), np.einsum("ij,ij->j", x, x)])
         sums[:, 0] = risks.sum(), risks @ risks
         missing, unseen = Counter[str](), Counter[tuple[str, str]]()

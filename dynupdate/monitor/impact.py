@@ -7,9 +7,8 @@ import pandas as pd
 
 from dynupdate.documents import Part
 from dynupdate.monitor.profile import FEWEST, describable, too_few
-from dynupdate.stats.logistic import Floats, expit
-from dynupdate.stats.metrics import brier
-from dynupdate.update.cohort import Cohort
+from dynupdate.stats.logistic import Floats
+from dynupdate.stats.metrics import Sample
 
 
 class Crossing(Part):
@@ -31,7 +30,7 @@ class Impact(Part):
     apparent_brier: float | None  # the new model's, on patients that it has learnt from
 
     def sentences(self) -> list[str]:
-        points = f"{self.largest_change} percentage point{'s' * (self.largest_change != 1)}"
+        points = f"{self.largest_change} percentage {'point' if self.largest_change == 1 else 'points'}"
         ranking = "The ranking of patients does not move."
         if self.rank_correlation < 1:
             extent = "hardly moves" if self.rank_correlation >= 0.99 else "moves"
@@ -56,11 +55,10 @@ class Impact(Part):
         return f"Crossing {line}: {' and '.join(parts)}."
 
 
-def impact_of(cohort: Cohort, old: Floats, new: Floats, thresholds: tuple[float, ...]) -> Impact | None:
-    patients = len(cohort)
+def impact_of(before: Floats, new: Sample, thresholds: tuple[float, ...]) -> Impact | None:
+    patients, after = len(before), new.risks
     if patients < 4 * FEWEST:
         return None
-    before, after = expit(cohort.x @ old), expit(cohort.x @ new)
     crossings = []
     for threshold in thresholds:
         up = int(((before < threshold) & (after >= threshold)).sum())
@@ -77,7 +75,7 @@ def impact_of(cohort: Cohort, old: Floats, new: Floats, thresholds: tuple[float,
         largest_change=ceil(100 * np.abs(after - before).max()),
         rank_correlation=_rank_correlation(before, after),
         crossings=tuple(crossings),
-        apparent_brier=round(brier(cohort.y, after), 5) if describable(cohort.y) else None,
+        apparent_brier=round(new.brier, 5) if describable(new.y) else None,
     )
 
 

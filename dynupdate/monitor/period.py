@@ -1,9 +1,7 @@
 """How a period's cohort was served."""
 
 from collections.abc import Callable
-from math import isfinite
 
-import numpy as np
 from pydantic import Field
 
 from dynupdate.config.review import ReviewSettings
@@ -12,9 +10,8 @@ from dynupdate.monitor import blocks
 from dynupdate.monitor.alarms import Watch
 from dynupdate.monitor.blocks import Block, Queue, Scored
 from dynupdate.monitor.profile import FEWEST, WATCHED, describable, missing_because
-from dynupdate.stats import metrics
-from dynupdate.stats.intervals import Measure, Sample, measures, poisson_ratio
-from dynupdate.stats.logistic import Floats
+from dynupdate.stats.logistic import Floats, expit
+from dynupdate.stats.metrics import Measure, Sample, measures, poisson_ratio
 
 LONGEST_WAIT = 5  # years; a patient who could not be described by then never is
 
@@ -75,7 +72,10 @@ def evaluate(
     watches = {model: watch.resting() for model, watch in before.watches.items()}
     if len(now.y) >= FEWEST:
         log_odds = {"in_force": now.log_odds["in_force"], "champion": champion, "baseline": now.log_odds["baseline"]}
-        scorings = {model: _measure(now.y, values, settings.confidence) for model, values in log_odds.items()}
+        scorings = {
+            model: safe_measures(Sample.of(now.y, expit(values)), settings.confidence)
+            for model, values in log_odds.items()
+        }
         watches = {model: watches[model].after(now.y, log_odds[model], settings, per_year) for model in WATCHED}
     return Evaluation(
         scorings=scorings,
@@ -91,12 +91,12 @@ def evaluate(
     )
 
 
-def _measure(y: Floats, log_odds: Floats, confidence: float) -> dict[str, Measure]:
-    sample = Sample(y, log_odds, np.ones(len(y)))
-    found = measures(sample, confidence) | {"expected": Measure(float(sample.risks.sum()))}
-    if not describable(y):  # with more, the risks of those few could be worked out
-        totals = {name: Measure(found[name].value) for name in ("brier", "expected")}
-        return totals | {"observed_over_expected": poisson_ratio(float(y.sum()), totals["expected"].value, confidence)}
-    if isfinite(statistic := metrics.hosmer_lemeshow(y, sample.risks)[0]):
-        found["hosmer_lemeshow"] = Measure(statistic)
-    return found
+def safe_measures(sample: Sample, confidence: float) -> dict[str, Measure]:
+    """A period's measures. With very few events, only totals: from more, their risks could be worked out."""
+    if not len(sample.y):
+        return {}
+    expected = float(sample.risks.sum())
+    if describable(sample.y):
+        return measures(sample, confidence) | {"expected": Measure(expected)}
+    ratio = poisson_ratio(float(sample.y.sum()), expected, confidence)
+    return {"brier": Measure(sample.brier), "expected": Measure(expected), "observed_over_expected": ratio}

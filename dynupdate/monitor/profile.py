@@ -6,9 +6,8 @@ from typing import Self
 import numpy as np
 
 from dynupdate.documents import Part
-from dynupdate.stats.intervals import Measure, Sample, measures
 from dynupdate.stats.logistic import Floats, expit
-from dynupdate.stats.metrics import undefined_because
+from dynupdate.stats.metrics import Measure, Sample, measures, undefined_because
 
 FEWEST = 5  # no figure describes a smaller number of patients, events or non-events, other than none
 WATCHED = ("in_force", "baseline")
@@ -78,7 +77,7 @@ class Pool(Sums):
     def sample(self) -> Sample:
         points = [(y, place, weight) for y, cells in enumerate(self.grid) for place, weight in cells.items()]
         y, places, weights = np.array(points, dtype=np.float64).T
-        return Sample(y, places / self.resolution, weights)
+        return Sample(y, expit(places / self.resolution), weights)
 
     def measures(self, confidence: float) -> dict[str, Measure]:
         """What follows from the sums is exact. The rest, and the widths of intervals, come from the grid."""

@@ -10,7 +10,7 @@ from dynupdate.report.palette import GREY, INK
 from dynupdate.report.period_chart import calibration_plot, usual_range
 from dynupdate.report.plot import COLOURS, NAMES
 from dynupdate.scoring.columns import key_of
-from dynupdate.stats.intervals import Measure, net_benefit
+from dynupdate.stats.metrics import Measure, net_benefit
 from dynupdate.stats.smoother import calibration_curve
 
 REPORT = "report.html"

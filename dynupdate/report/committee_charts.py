@@ -12,7 +12,7 @@ from dynupdate.report.front_page import FrontPage, shortened
 from dynupdate.report.palette import BLUE, GREY, INK, RED
 from dynupdate.report.period_chart import highest_usual_risk
 from dynupdate.report.plot import COLOURS, Axis, Plot, axis_over, period_axis
-from dynupdate.stats.intervals import Measure, net_benefit, z_for
+from dynupdate.stats.metrics import Measure, net_benefit, z_for
 
 _MOST_POINTS, _MOST_PATHS, _MOST_NAMED = 60, 9, 6
 _NOTHING = (None, None, None)

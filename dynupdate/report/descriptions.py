@@ -1,4 +1,4 @@
-"""How the record looks in the MLflow UI: names, tags, metrics, descriptions and links."""
+"""How the record looks in the MLflow UI: descriptions and links."""
 
 import json
 from collections.abc import Sequence
@@ -8,6 +8,7 @@ from dynupdate.ledger.entry import Entry
 from dynupdate.ledger.history import History
 from dynupdate.ledger.ledger import Ledger
 from dynupdate.ledger.record import Record
+from dynupdate.ledger.writer import Descriptions
 from dynupdate.monitor.profile import WATCHED
 from dynupdate.report import markdown
 from dynupdate.report.committee import MEASURES, REPORT, interval
@@ -15,74 +16,26 @@ from dynupdate.report.front_page import FrontPage, shortened, verdict
 from dynupdate.report.page import p_value
 from dynupdate.report.period_chart import CHART
 
-DESCRIPTION = "mlflow.note.content"
-OVERVIEW = "Overview"
 _LONGEST = 4900  # MLflow keeps 5,000 characters of a description
 _CLASSIC = "?workflowType=machine_learning"  # without it, the UI opens in its mode for language models
-_PREFIXES = {"in_force": "", "champion": "champion_", "baseline": "baseline_"}
-_LOGGED = ("brier", "auc", "calibration_in_the_large", "calibration_intercept", "calibration_slope", "hosmer_lemeshow")
-_LOGGED_IF_WATCHED = ("expected", "observed_over_expected")
 
 
 def landing_link(ledger: Ledger) -> str:
     """The part of the UI's address that opens the registered model, whose description is the place to start."""
-    return f"/#/models{f'/{quote(ledger.name)}' * bool(ledger.tags)}{_CLASSIC}"
+    return f"/#/models/{quote(ledger.name)}{_CLASSIC}" if ledger.tags else f"/#/models{_CLASSIC}"
 
 
-def run_name(entry: Entry) -> str:
-    return entry.period if entry.kind == "period" else f"{entry.kind} {entry.period}"
+def describe(record: Record, history: History) -> Descriptions:
+    """What changed, and why. A run also says how its patients were served."""
+    return Descriptions(_story(record, history, _performance(record)), _story(record, history, []))
 
 
-def run_tags(record: Record, history: History) -> dict[str, str]:
-    entry = record.entry
-    alarms = record.evaluation and ", ".join(f"{model}: {chart}" for model, chart in record.evaluation.alarms)
-    tags = {
-        "kind": entry.kind,
-        "period": entry.period if entry.kind == "period" else None,
-        "action": entry.action,
-        "reason": entry.reason,
-        "by": entry.by,
-        "champion": history.version_of(entry.champion),
-        "challenger": history.version_of(entry.challenger),
-        "drift_alarm": alarms or None,
-        "data_fingerprint": entry.tally and entry.tally.fingerprint,
-        DESCRIPTION: _account(record, history, _performance(record)),
-    }
-    return {key: str(value) for key, value in tags.items() if value is not None}
-
-
-def run_metrics(record: Record) -> dict[str, float]:
-    """The headline, the model in force, has no prefix."""
-    counts = {"patients": record.entry.patients, "events": record.entry.events, "brier": record.entry.brier}
-    metrics = {name: float(count) for name, count in counts.items() if count is not None}
-    for test in record.tests:
-        name = f"closed_test/{test.model.replace(' ', '_')}"
-        metrics |= {f"{name}/statistic": test.statistic, f"{name}/df": test.df, f"{name}/p": test.p}
-    if record.evaluation:
-        for model, found in record.evaluation.scorings.items():
-            names = _LOGGED + _LOGGED_IF_WATCHED * (model in WATCHED)
-            metrics = {_PREFIXES[model] + name: found[name].value for name in names if name in found} | metrics
-        for model, watch in record.evaluation.carried.watches.items():
-            metrics[f"{_PREFIXES[model]}drift_evidence"] = watch.pressure
-    return metrics
-
-
-def version_tags(entry: Entry, history: History) -> dict[str, str]:
-    tags = {"period": entry.period, "parent": history.version_of(entry.parent), "action": entry.action}
-    return {key: str(value) for key, value in tags.items() if value is not None}
-
-
-def describe(record: Record, history: History) -> str:
-    """A version: what changed, and why."""
-    return _account(record, history, [])
-
-
-def describe_model(briefing: FrontPage, experiment_id: str, overview_run_id: str) -> str:
+def describe_model(page: FrontPage, experiment_id: str, overview_run_id: str) -> str:
     """The three questions that a reviewer comes with, each with a link to its evidence."""
-    latest, head, change = briefing.latest, briefing.head, briefing.change
+    latest, head, change = page.latest, page.head, page.change
 
     def version(number: int) -> str:
-        return f"[version {number}](#/models/{quote(briefing.name)}/versions/{number}{_CLASSIC})"
+        return f"[version {number}](#/models/{quote(page.name)}/versions/{number}{_CLASSIC})"
 
     links = {
         "Committee report": _run_link(experiment_id, head.run_id, f"/artifacts/{REPORT}"),
@@ -90,19 +43,19 @@ def describe_model(briefing: FrontPage, experiment_id: str, overview_run_id: str
         "All trends": _run_link(experiment_id, overview_run_id, "/model-metrics"),
         "Every period": f"#/experiments/{experiment_id}/runs{_CLASSIC}",
     }
-    drift = "An alarm rang in the last year of outcomes." if briefing.alarms else briefing.no_alarm
+    drift = "An alarm rang in the last year of outcomes." if page.alarms else page.no_alarm
     if latest.evaluation and (scorings := latest.evaluation.scorings):
         links["Calibration"] = _run_link(experiment_id, latest.entry.run_id, f"/artifacts/{CHART}")
         now, then = (verdict(scorings[model]["observed_over_expected"]) for model in WATCHED)
         drift += f" Events in {latest.entry.period}, against the model in force: {now}; against the baseline: {then}."
     waiting = "Nothing."
-    if briefing.challenger:
-        waiting = f"The challenger, {version(briefing.challenger)}: `dynupdate approve` or `dynupdate reject`."
-    role, person = "challenger" if briefing.challenger else "champion", ""
-    subject = f"The {role} is {version(briefing.challenger or briefing.champion)}"
+    if page.challenger:
+        waiting = f"The challenger, {version(page.challenger)}: `dynupdate approve` or `dynupdate reject`."
+    role, person = "challenger" if page.challenger else "champion", ""
+    subject = f"The {role} is {version(page.challenger or page.champion)}"
     if deed := {"approve": "approved it", "reject": "rejected a later update"}.get(head.kind):
         person = f" {_said(head.by, 80)} {deed}: {_said(head.reason, 200)}"
-    notices = [*briefing.alarms, *briefing.other_alerts, *(f"Early warning. {text}" for text in briefing.warnings)]
+    notices = [*page.alarms, *page.other_alerts, *(f"Early warning. {text}" for text in page.warnings)]
     return _fitting(
         [
             " · ".join(f"[{label}]({link})" for label, link in links.items()),
@@ -110,12 +63,12 @@ def describe_model(briefing: FrontPage, experiment_id: str, overview_run_id: str
             f"**What changed, and why?** {subject}. {_heading(change.entry, 400)}{person}",
             f"**Is the model drifting?** {drift}",
             "\n".join(f"- {_said(text, 200)}" for text in notices[:5]),
-            briefing.power or "",
+            page.power or "",
         ]
     )
 
 
-def _account(record: Record, history: History, figures: Sequence[str]) -> str:
+def _story(record: Record, history: History, figures: Sequence[str]) -> str:
     entry, parts = record.entry, [_heading(record.entry, 900)]
     if entry.parent is not None:
         parent = history.entries[entry.parent]
@@ -160,10 +113,8 @@ def _coefficients(record: Record, room: int) -> str:
     shown = _fitting(lines, "\n", room)
     if (count := shown.count("\n") - 1) < 1:
         return ""
-    return (
-        f"**Coefficients, in log odds.**\n\n{shown}"
-        + f"\n\n{len(rows) - count} more terms are in the run's record.json." * (count < len(rows))
-    )
+    more = f"\n\n{len(rows) - count} more terms are in the run's record.json." if count < len(rows) else ""
+    return f"**Coefficients, in log odds.**\n\n{shown}{more}"
 
 
 def _table(headers: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
@@ -178,7 +129,7 @@ def _fitting(parts: Sequence[str], between: str = "\n\n", room: int = _LONGEST) 
     for part in filter(None, parts):
         if len(text) + len(between) + len(part) > room:
             break
-        text += between * bool(text) + part
+        text = f"{text}{between}{part}" if text else part
     return text
 
 
@@ -192,7 +143,7 @@ def _run_link(experiment_id: str, run_id: str, tab: str = "") -> str:
 
 def _drift_link(experiment_id: str, run_id: str) -> str:
     """Observed over expected events for both models, on one chart."""
-    keys = [f"{_PREFIXES[model]}observed_over_expected" for model in WATCHED]
+    keys = ["observed_over_expected", "baseline_observed_over_expected"]
     options = {"runs": [run_id], "metric": keys[0], "experiments": [experiment_id], "plot_metric_keys": keys}
     return (
         f"#/metric{_CLASSIC}"

@@ -10,7 +10,7 @@ from dynupdate.ledger.history import History, last_of
 from dynupdate.ledger.record import Record
 from dynupdate.ledger.summary import Summary
 from dynupdate.periods import Calendar
-from dynupdate.stats.intervals import Measure
+from dynupdate.stats.metrics import Measure
 
 _DONE = {
     "approve": "approved the proposed update",

@@ -9,8 +9,8 @@ from dynupdate.ledger.record import Record
 from dynupdate.monitor.profile import Pool
 from dynupdate.report.palette import GREY
 from dynupdate.report.plot import COLOURS, NAMES, Plot, axis_over, notice
-from dynupdate.stats.intervals import Sample
 from dynupdate.stats.logistic import expit
+from dynupdate.stats.metrics import Sample
 from dynupdate.stats.smoother import calibration_curve, quantiles
 
 CHART = "calibration.svg"

@@ -12,8 +12,8 @@ from dynupdate.config.update import has_window
 from dynupdate.periods import Calendar
 from dynupdate.report.palette import BLUE, GREEN, GREY, HIGHLIGHT, INK, MUTED, ORANGE, PINK, RED, SKY
 from dynupdate.report.plot import Axis, Plot, axis_over, notice, period_axis
-from dynupdate.stats.intervals import z_for
 from dynupdate.stats.logistic import Floats
+from dynupdate.stats.metrics import z_for
 
 ArmKey = tuple[str, int, int]
 Featured = Mapping[ArmKey, str]  # one arm of each strategy, with the strategy's colour

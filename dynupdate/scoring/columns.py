@@ -16,6 +16,7 @@ NO_NUMBER = frozenset({"", ".", "-", "?", "na", "n/a", "#n/a", "nan", "<na>", "n
 # But only a program writes these, and only for a gap. Case counts: "null" is a genotype.
 _WRITTEN_FOR_GAPS = frozenset({"NULL", "\\N", "#N/A", "NaN", "nan", "<NA>"})
 NUMBER = r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?"
+MAX_LEVELS = 200
 _NAMED_LEVELS = 5  # unseen levels named per column; a column of free text must not be copied out
 
 

@@ -1,7 +1,6 @@
 """A model: named coefficients and the frozen encoding of their predictors.
 
-This file and the two that it imports are copied into every registered version.
-So they may import only numpy, pandas and scipy.
+This package is copied into every registered version, so it may import only numpy, pandas and scipy.
 """
 
 import ast
@@ -16,7 +15,6 @@ from numpy.typing import NDArray
 from dynupdate.scoring.columns import Column, Problems, Rules, find_column
 from dynupdate.scoring.expressions import evaluate
 
-EQUATION_FORMAT = 1
 MAX_TERMS = 250
 _MAX_TEXT = 20_000  # characters in one term
 
@@ -54,6 +52,10 @@ class Encoding:
     def _trees(self) -> dict[str, ast.expr]:
         expressions = (factor.expression for term in self.terms for factor in term.factors)
         return {expression: ast.parse(expression, mode="eval").body for expression in expressions}
+
+    @property
+    def rules(self) -> dict[str, Rules]:
+        return {column.name: column.rules for column in self.columns}
 
     def code_of(self, name: str, label: str) -> int:
         code = next((column.code_of(label) for column in self.columns if column.name == name), -1)
@@ -96,6 +98,17 @@ class Model:
     coefficients: tuple[float, ...]
     standard_errors: tuple[float, ...] | None = None
 
+    @cached_property
+    def vector(self) -> NDArray[np.float64]:
+        """The coefficients, in the order of the design matrix. It is shared, so it cannot be written to."""
+        vector = np.array(self.coefficients)
+        vector.flags.writeable = False
+        return vector
+
+    @property
+    def named(self) -> dict[str, float]:
+        return dict(zip(self.encoding.names, self.coefficients, strict=True))
+
     def with_coefficients(self, values: NDArray[np.float64], errors: NDArray[np.float64] | None = None) -> Self:
         return replace(
             self,
@@ -114,14 +127,13 @@ class Model:
         """One risk a row; NaN where the row has a problem."""
         x, problems = self.encoding.encode(frame)
         x[problems.codes > 0] = 0
-        risks = np.exp(-np.logaddexp(0, -(x @ np.array(self.coefficients))))
+        risks = np.exp(-np.logaddexp(0, -(x @ self.vector)))
         return np.where(problems.codes > 0, np.nan, risks), problems
 
     def to_json(self) -> dict[str, Any]:
         names, intervals = self.encoding.names, self.intervals()
         return {
-            "format": EQUATION_FORMAT,
-            "coefficients": dict(zip(names, self.coefficients, strict=True)),
+            "coefficients": self.named,
             "standard_errors": self.standard_errors and dict(zip(names, self.standard_errors, strict=True)),
             "intervals": intervals and dict(zip(names, intervals, strict=True)),
             "encoding": asdict(self.encoding),
@@ -129,8 +141,6 @@ class Model:
 
     @classmethod
     def from_json(cls, document: dict[str, Any]) -> Self:
-        if document["format"] > EQUATION_FORMAT:
-            raise ValueError(f"this equation has format {document['format']}; upgrade dynupdate to read it")
         stored, errors = document["encoding"], document["standard_errors"]
         encoding = Encoding(
             stored["formula"],

@@ -119,30 +119,3 @@ def independent_columns(x: Floats) -> NDArray[np.bool_]:
             independent[j] = True
             rest = rest - np.outer(rest[j], rest[j] / rest[j, j])
     return independent
-
-
-def fit_like_glm(x: Floats, y: Floats, offset: Floats | None = None) -> Floats:
-    """The coefficients at which R's `glm` stops, whether or not a maximum exists; 0 where it would give NA.
-
-    That is: start from risks of 1/4 and 3/4, take full steps, and stop after 25 or once the deviance settles to 1e-8.
-    """
-    independent = independent_columns(x)
-    x = x if independent.all() else x[:, independent]
-    target = (2 * y - 1) * (np.log(3) + 4 / 3) - (0 if offset is None else offset)
-    products = x.T @ x
-    coefficients = np.linalg.solve(products, x.T @ target)
-    previous = len(y) * np.log(0.75)
-    for _ in range(24):
-        value, gradient, information = derivatives(x, y, coefficients, offset)
-        if abs(value - previous) < 1e-8 * (abs(value) + 0.05):
-            break
-        try:
-            step = np.asarray(np.linalg.solve(information, gradient))
-        except np.linalg.LinAlgError:
-            break
-        if not (np.abs(step) < 1e18 / np.sqrt(np.diag(products))).all():  # R's floor on the weights stops such a step
-            break
-        coefficients, previous = coefficients + step, value
-    result = np.zeros(len(independent))
-    result[independent] = coefficients
-    return result

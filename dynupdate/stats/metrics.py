@@ -1,14 +1,135 @@
-"""How well risks match outcomes. Each function takes outcomes `y` and risks `p`, and gives NaN where undefined."""
+"""Measures of performance with their confidence intervals, for patients or for weighted points that stand for them."""
 
-from math import hypot, nan, sqrt
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from functools import cached_property
+from math import exp, hypot, isfinite, isnan, nan, sqrt
+from statistics import NormalDist
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from dynupdate.stats.logistic import Floats, fit, logit
+from dynupdate.stats.logistic import RISK_CLIP, Floats, fit, logit
 
 # Equal patients can get risks that differ in the last digit, by their place in a matrix product. They are still tied.
 _TIED = 1e-13
+
+
+class Measure(NamedTuple):
+    value: float
+    low: float | None = None
+    high: float | None = None
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Sample:
+    y: Floats
+    risks: Floats
+    weights: Floats  # how many patients each point stands for
+
+    @classmethod
+    def of(cls, y: Floats, risks: Floats) -> "Sample":
+        return cls(y, risks, np.ones(len(y)))
+
+    @classmethod
+    def joined(cls, parts: Sequence["Sample"]) -> "Sample":
+        return cls(*(np.concatenate([getattr(part, each.name) for part in parts]) for each in fields(cls)))
+
+    @cached_property
+    def log_odds(self) -> Floats:
+        return logit(self.risks)
+
+    @cached_property
+    def uneven_weights(self) -> Floats | None:
+        """None where every weight is 1, which makes sorting and fitting quicker."""
+        return None if (self.weights == 1).all() else self.weights
+
+    @property
+    def brier(self) -> float:
+        return float(np.average((self.y - self.risks) ** 2, weights=self.uneven_weights)) if len(self.y) else nan
+
+
+def z_for(confidence: float) -> float:
+    return NormalDist().inv_cdf((1 + confidence) / 2)
+
+
+def measures(sample: Sample, confidence: float) -> dict[str, Measure]:
+    """Those that are undefined on this sample are left out."""
+    y, weights, p, z = sample.y, sample.weights, sample.risks, z_for(confidence)
+    patients, events = float(weights.sum()), float(weights @ y)
+    squared = (y - p) ** 2
+    found = {
+        "observed_over_expected": _ratio(y, p, weights, confidence),
+        "brier": _mean(squared, weights, z, 0, 1),
+        "log_loss": _mean(-np.log(np.maximum(np.abs(1 - y - p), RISK_CLIP)), weights, z, 0, np.inf),
+    }
+    if min(events, patients - events) < 0.5:
+        return found
+    # The delta method: the observed rate, which sets the scale, varies together with the Brier score.
+    rate = events / patients
+    spread, brier = rate * (1 - rate), found["brier"].value
+    influence = 1 - brier / spread - (squared - brier * (y - rate) ** 2 / spread) / spread
+    found["scaled_brier"] = _mean(influence, weights, z, -np.inf, 1)
+    found["auc"] = around(*auc_with_error(y, p, sample.uneven_weights), z, 0, 1)
+    if sample.uneven_weights is None and isfinite(statistic := hosmer_lemeshow(y, p)[0]):
+        found["hosmer_lemeshow"] = Measure(statistic)
+    return found | _calibration(sample, z)
+
+
+def net_benefit(sample: Sample, threshold: float, confidence: float) -> Measure:
+    """Per patient, of treating at a risk of `threshold` or more (Vickers and Elkin 2006)."""
+    gain = np.where(sample.y == 1, 1, -threshold / (1 - threshold))
+    treated = sample.risks >= threshold
+    return _mean(gain * treated, sample.weights, z_for(confidence), -np.inf, 1)
+
+
+def around(value: float, error: float, z: float, lowest: float, highest: float) -> Measure:
+    """A normal interval, kept within what is possible."""
+    if isnan(error):
+        return Measure(value)
+    return Measure(value, max(value - z * error, lowest), min(value + z * error, highest))
+
+
+def poisson_ratio(observed: float, expected: float, confidence: float) -> Measure:
+    """Observed over expected events with Garwood's (1936) exact interval, which needs only those two totals."""
+    from scipy.special import gammaincinv
+
+    if not expected:  # every risk has run off to 0
+        return Measure(nan)
+    low = float(gammaincinv(observed, (1 - confidence) / 2)) if observed else 0.0
+    high = float(gammaincinv(observed + 1, (1 + confidence) / 2))
+    return Measure(observed / expected, low / expected, high / expected)
+
+
+def _mean(values: Floats, weights: Floats, z: float, lowest: float, highest: float) -> Measure:
+    return around(*mean_with_error(values, weights), z, lowest, highest)
+
+
+def _ratio(y: Floats, p: Floats, weights: Floats, confidence: float) -> Measure:
+    """A ratio estimator's interval, on the log scale. With no events, Poisson's exact one."""
+    observed, expected = float(weights @ y), float(weights @ p)
+    if observed == 0 or expected == 0:
+        return poisson_ratio(observed, expected, confidence)
+    ratio = observed / expected
+    factor = exp(z_for(confidence) * sqrt(float(weights @ (y - ratio * p) ** 2)) / observed)
+    return Measure(ratio, ratio / factor, ratio * factor)
+
+
+def _calibration(sample: Sample, z: float) -> dict[str, Measure]:
+    y, log_odds, weights = sample.y, sample.log_odds, sample.uneven_weights
+    x = np.vstack([np.ones(len(y)), log_odds]).T
+    large = fit(x[:, :1], y, offset=log_odds, weights=weights)
+    fits = [(["calibration_in_the_large"], large)]
+    if np.ptp(log_odds) > 1e-9:
+        line = fit(x, y, start=np.array([large.coefficients[0] if large.converged else 0, 1]), weights=weights)
+        fits.append((["calibration_intercept", "calibration_slope"], line))
+    return {
+        name: Measure(value, value - z * error, value + z * error)
+        for names, result in fits
+        if result.converged
+        for name, value, error in zip(names, result.coefficients.tolist(), result.standard_errors.tolist(), strict=True)
+    }
 
 
 def undefined_because(y: Floats) -> str | None:
@@ -16,10 +137,6 @@ def undefined_because(y: Floats) -> str | None:
     if len(y) == 0:
         return "no patients"
     return "no events" if not y.any() else "no non-events" if y.all() else None
-
-
-def brier(y: Floats, p: Floats) -> float:
-    return float(np.mean((p - y) ** 2)) if len(y) else nan
 
 
 def auc(y: Floats, p: Floats) -> float:
@@ -57,22 +174,6 @@ def _ranked(p: Floats, rows: NDArray[np.bool_], weights: Floats | None) -> tuple
         return np.sort(risks), np.ones(len(risks))
     order = np.argsort(risks)
     return risks[order], weights[rows][order]
-
-
-def calibration_in_the_large(y: Floats, p: Floats) -> float:
-    """a in logit P(y) = a + logit(p)."""
-    if undefined_because(y):
-        return nan
-    result = fit(np.ones((len(y), 1)), y, offset=logit(p))
-    return float(result.coefficients[0]) if result.converged else nan
-
-
-def calibration_line(y: Floats, p: Floats) -> tuple[float, float]:
-    """a and b, fitted jointly, in logit P(y) = a + b x logit(p)."""
-    if undefined_because(y) or np.ptp(p) < 1e-12:
-        return nan, nan
-    result = fit(np.vstack([np.ones(len(y)), logit(p)]).T, y, start=np.array([0.0, 1.0]))
-    return (float(result.coefficients[0]), float(result.coefficients[1])) if result.converged else (nan, nan)
 
 
 def hosmer_lemeshow(y: Floats, p: Floats) -> tuple[float, int]:

@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dynupdate.stats.intervals import Sample, z_for
+from dynupdate.scoring.expressions import restricted_spline
 from dynupdate.stats.logistic import Floats, expit, fit
+from dynupdate.stats.metrics import Sample, z_for
 
 _KNOTS = {3: (0.1, 0.5, 0.9), 4: (0.05, 0.35, 0.65, 0.95), 5: (0.05, 0.275, 0.5, 0.725, 0.95)}
 
@@ -43,8 +44,5 @@ def calibration_curve(sample: Sample, confidence: float, over: tuple[float, floa
 
 
 def _basis(values: Floats, knots: Floats) -> Floats:
-    def tail(knot: float) -> Floats:
-        cubes = np.maximum(values - knot, 0) ** 3 - np.maximum(values - knots[-1], 0) ** 3
-        return np.asarray(cubes / (knots[-1] - knot))
-
-    return np.column_stack([np.ones(len(values)), values, *(tail(knot) - tail(knots[-2]) for knot in knots[:-2])])
+    curve = restricted_spline(values, knots=knots.tolist()) if len(knots) >= 3 else values
+    return np.column_stack([np.ones(len(values)), curve])

@@ -1,5 +1,6 @@
 """The grid of a study: which strategies, intervals and windows are tried."""
 
+import re
 from collections.abc import Iterable
 from typing import Any, NamedTuple, Self, TypeVar, cast
 
@@ -7,9 +8,10 @@ import numpy as np
 from pydantic import ValidationError
 
 from dynupdate.config import Config
-from dynupdate.config.update import Policy
+from dynupdate.config.update import STRATEGIES, Policy, has_window
 from dynupdate.errors import InputError
-from dynupdate.update.strategies import STRATEGIES
+from dynupdate.update.strategies import UPDATERS
+from dynupdate.update.updater import Updater
 
 PUBLISHED = ("never", "intercept", "intercept-slope", "refit", "closed-test")
 SIZES = (1, 2, 4, 8)
@@ -23,7 +25,7 @@ class Arm(NamedTuple):
     window: int  # a strategy without a window shows its interval
 
     def __str__(self) -> str:
-        window = f", window {self.window}" if STRATEGIES[self.strategy].windowed else ""
+        window = f", window {self.window}" if has_window(self.strategy) else ""
         return "never" if self.strategy == "never" else f"{self.strategy}, interval {self.interval}{window}"
 
     @classmethod
@@ -55,17 +57,17 @@ DEFAULT = Arm.of(Policy())
 
 def grid(
     config: Config,
-    strategies: Iterable[str] | None = None,
+    strategies: Iterable[str | Updater] | None = None,
     intervals: Iterable[int] | None = None,
     windows: Iterable[int] | None = None,
     *,
     as_published: bool = False,
 ) -> tuple[list[Arm], list[str]]:
     """The arms, and a note on each strategy of the default grid that the model cannot use."""
-    asked = {Arm.named(name).strategy for name in _listed(strategies)}
+    asked = updaters_of(strategies)
     intervals = sorted({Arm.named("refit", size).interval for size in _listed(intervals)})
     windows = sorted({Arm.named("refit", 1, size).window for size in _listed(windows)})
-    names = [name for name in STRATEGIES if name in (asked or (PUBLISHED if as_published else STRATEGIES))]
+    names = list(asked or (PUBLISHED if as_published else STRATEGIES))
     refused = {name: reason for name in names if (reason := config.model.supports(name))}
     if asked and refused:
         raise InputError(*refused.values())
@@ -73,8 +75,8 @@ def grid(
     cells = [(i, w) for i in intervals or SIZES for w in windows or [s for s in SIZES if s >= i] or [i] if w >= i]
     arms = []
     for name in (name for name in names if name not in refused):
-        if not STRATEGIES[name].windowed:
-            arms += [Arm.named(name, interval) for interval in intervals or SIZES]
+        if not has_window(name):
+            arms += [NEVER if name == "never" else Arm(name, size, size) for size in intervals or SIZES]
         elif cells:
             arms += [Arm(name, *cell) for cell in cells]
         else:
@@ -87,9 +89,24 @@ def grid(
     return arms, [f"{name} is left out: {reason.rstrip('.')}." for name, reason in refused.items()]
 
 
+def updaters_of(strategies: Iterable[str | Updater] | None) -> dict[str, Updater]:
+    """By name. A user's own updater has no window: like adaptive, it gets an arm for each interval."""
+    updaters: dict[str, Updater] = {}
+    for each in _listed(strategies):
+        updater = UPDATERS[Arm.named(each).strategy] if isinstance(each, str) else each
+        name = getattr(updater, "name", None)
+        if not (isinstance(updater, Updater) and isinstance(name, str) and re.fullmatch(r"\w[\w -]{0,59}", name)):
+            raise InputError("A strategy is a name, or an instance of dynupdate.Updater with a `name` like my-update.")
+        if (UPDATERS | updaters).get(name, updater) is not updater:
+            raise InputError(f'Two strategies are called "{name}"; give your updater another `name`.')
+        updaters[name] = updater
+    return updaters
+
+
 def in_order(arms: Iterable[Arm]) -> list[Arm]:
     """Each arm once, by strategy, interval and window."""
-    return sorted(set(arms), key=lambda arm: (list(STRATEGIES).index(arm.strategy), arm))
+    places = {name: place for place, name in enumerate(STRATEGIES)}
+    return sorted(set(arms), key=lambda arm: (places.get(arm.strategy, len(places)), arm))
 
 
 def _listed(values: Iterable[T] | None) -> list[T]:

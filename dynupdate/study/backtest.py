@@ -1,17 +1,27 @@
 """A registry's past, encoded once, and what each arm would have done with it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
+import pandas as pd
+import pyarrow as pa
 
+from dynupdate.config import Config
 from dynupdate.config.update import Policy
+from dynupdate.data.contract import RowFlow
+from dynupdate.errors import InputError
+from dynupdate.job.plan import Request, pull
+from dynupdate.model.baseline import Baseline, fit_baseline
 from dynupdate.stats.logistic import Floats
-from dynupdate.update.cohort import Cohort
-from dynupdate.update.cohorts import Cohorts
-from dynupdate.update.state import State
-from dynupdate.update.step import step
+from dynupdate.stats.metrics import Sample
+from dynupdate.study.paper import as_in_the_paper, unguarded
+from dynupdate.update.guards import guarded
+from dynupdate.update.step import State, step
+from dynupdate.update.target import Rows
+from dynupdate.update.timeline import Timeline
+from dynupdate.update.updater import Updater
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -25,22 +35,21 @@ class Course:
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class History:
-    cohorts: Cohorts
-    baseline: Floats
+class Backtest:
+    """It holds no id, since it may be sent to a cluster."""
+
+    timeline: Timeline
+    baseline: Baseline
     periods: range  # those after the baseline
+    as_published: bool
 
     @cached_property
-    def scored(self) -> list[Cohort]:
-        return [self.cohorts.cohort(period) for period in self.periods]
-
-    @cached_property
-    def y(self) -> Floats:
-        return np.concatenate([cohort.y for cohort in self.scored])
+    def scored(self) -> list[Rows]:
+        return [self.timeline.rows(period) for period in self.periods]
 
     @cached_property
     def patients(self) -> Floats:
-        return np.array([len(cohort) for cohort in self.scored], dtype=float)
+        return np.array([len(rows) for rows in self.scored], dtype=float)
 
     @property
     def long(self) -> bool:
@@ -49,23 +58,60 @@ class History:
 
     def seconds(self, arms: int) -> float:
         """A rough guess at replaying and scoring so many arms."""
-        return arms * (4e-4 * len(self.periods) + 3e-8 * len(self.y) * (5 + len(self.baseline)))
+        return arms * (4e-4 * len(self.periods) + 3e-8 * float(self.patients.sum()) * (5 + len(self.timeline.terms)))
 
-    def replay(self, policies: Sequence[Policy]) -> list[Course]:
+    def replay(self, arms: Sequence[tuple[Updater, Policy]]) -> list[Course]:
         """The live job's step, over every period. The arms advance together, so that they share each window's fits."""
-        cohorts = replace(self.cohorts)  # with a store of windows that no other thread uses
-        courses, states = [Course() for _ in policies], [State.at_baseline(self.baseline)] * len(policies)
+        timeline, judge = self.timeline.unshared(), unguarded if self.as_published else guarded
+        courses, states = [Course() for _ in arms], [State.at_baseline(self.baseline.model)] * len(arms)
         for period in self.periods:
-            for position, (policy, course) in enumerate(zip(policies, courses, strict=True)):
-                state = states[position]
-                taken = step(state, cohorts, period, policy)
-                course.states.append(State(state.baseline, state.serving))
-                course.actions.append(taken.decision.action)
-                course.reasons.append(taken.decision.reason)
-                course.guarded.append(taken.decision.guard)
-                states[position] = taken.state
+            for position, (arm, course) in enumerate(zip(arms, courses, strict=True)):
+                course.states.append(State(self.baseline.model, states[position].serving))
+                decision, states[position] = step(states[position], timeline, period, *arm, judge)
+                course.actions.append(decision.action)
+                course.reasons.append(decision.reason)
+                course.guarded.append(decision.guard)
         return courses
 
-    def risks(self, course: Course) -> list[Floats]:
-        """By period, each patient's risk under the model that was in force for them."""
-        return [state.risks_in_force(cohort) for state, cohort in zip(course.states, self.scored, strict=True)]
+    def samples(self, course: Course) -> list[Sample]:
+        """By period, each patient's outcome and their risk under the model that was in force for them."""
+        pairs = zip(course.states, self.scored, strict=True)
+        return [Sample.of(rows.y, state.risks_in_force(rows)) for state, rows in pairs]
+
+
+def prepare(
+    config: Config, data: pd.DataFrame | None = None, through: str | None = None, *, as_published: bool = False
+) -> tuple[Backtest, pd.Index, list[str]]:
+    """By the live job's own plan. With it come the ids of the scored patients, in its order, and notes."""
+    calendar, first = config.calendar, config.baseline_until + 1
+    asked = None if through is None else calendar.parse_end(str(through))
+    if asked is not None and asked < first:
+        raise InputError(f"`through` is within the baseline; name {calendar.label(first)} or a later period.")
+    plan = pull(config, Request(through=through and str(through), data=data, dry=True), None)
+    if plan.problems:
+        raise InputError(*plan.problems)
+    if not (plan.work and plan.periods):
+        raise InputError(
+            f"No period after the baseline is ready, so there is nothing to compare. {plan.waiting.reason}"
+        )
+    intake, baseline, last = plan.work.intake, plan.work.baseline, plan.periods[-1]
+    timeline = as_in_the_paper(intake.timeline) if as_published else intake.timeline
+    if as_published and config.model.fitted:
+        baseline = fit_baseline(config, intake.encoding, timeline)
+    if not (total := RowFlow.total(map(intake.flow, plan.periods))).patients:
+        raise InputError(
+            f"No patient can be scored from {calendar.label(first)} to {calendar.label(last)}; study more periods, "
+            "or move `baseline_until` earlier."
+        )
+    notes = [alert.text for alert in plan.alerts]
+    if last < (max(plan.extract.tallies) if asked is None else asked):
+        notes.append(f"The study ends with {calendar.label(last)}. {plan.waiting.reason}")
+    if total.patients < total.rows:
+        causes = ({"no known outcome": total.unknown} if total.unknown else {}) | total.left_out
+        notes.append(
+            f"{total.rows - total.patients:,} of {total.rows:,} patients after the baseline are not scored: "
+            f"{'; '.join(f'{cause} ({count:,})' for cause, count in causes.items())}."
+        )
+    ids = [plan.extract.cohorts[p].ids.filter(each.kept) for p, each in intake.admitted.items() if p >= first]
+    index = pd.Index(pa.concat_arrays(ids).to_pandas(), name=config.data.id)
+    return Backtest(timeline, baseline, plan.periods, as_published), index, notes

@@ -7,19 +7,21 @@ import pandas as pd
 from threadpoolctl import threadpool_limits
 
 from dynupdate.config import Config
-from dynupdate.study.arms import NEVER, Arm, grid, in_order
+from dynupdate.config.update import has_window
+from dynupdate.study.arms import NEVER, Arm, grid, in_order, updaters_of
+from dynupdate.study.backtest import prepare
 from dynupdate.study.measure import run_arms
-from dynupdate.study.prepare import prepare
 from dynupdate.study.results import Study
 from dynupdate.study.workers import Progress, Workers
-from dynupdate.update.strategies import STRATEGIES
+from dynupdate.update.strategies import UPDATERS
+from dynupdate.update.updater import Updater
 
 
 def compare(
     config: Config,
     data: pd.DataFrame | None = None,
     *,
-    strategies: Iterable[str] | None = None,
+    strategies: Iterable[str | Updater] | None = None,
     intervals: Iterable[int] | None = None,
     windows: Iterable[int] | None = None,
     as_published: bool = False,
@@ -30,25 +32,26 @@ def compare(
 ) -> Study:
     """What each strategy, interval and window would have done. It never touches the model registry.
 
-    `data` stands in for the config's source. `as_published` is the paper's design, with no outcome delay and no
-    guards. `cluster` is the address of a Dask scheduler, to which the encoded rows are then sent.
+    `data` stands in for the config's source. `strategies` are names, or updaters of your own. `as_published` is the
+    paper's design, with no outcome delay and no guards.
+    `cluster` is the address of a Dask scheduler, to which the encoded rows are then sent.
     """
-    spread = Workers(workers, cluster, progress)
-    arms, notes = grid(config, strategies, intervals, windows, as_published=as_published)
+    pool, asked = Workers(workers, cluster, progress), updaters_of(strategies)
+    arms, notes = grid(config, asked.values(), intervals, windows, as_published=as_published)
     with threadpool_limits(1):
-        prepared = prepare(config, data, through, as_published=as_published)
-    history, every = prepared.history, in_order([NEVER, *arms])
+        backtest, ids, data_notes = prepare(config, data, through, as_published=as_published)
+    every, updaters = in_order([NEVER, *arms]), UPDATERS | asked
     teams = _teams(every)
-    policies = [[arm.policy(config.update) for arm in team] for team in teams]
-    done = spread.map(run_arms, history, policies, seconds=history.seconds(len(every)), threads=history.long)
+    tasks = [[(updaters[arm.strategy], arm.policy(config.update)) for arm in team] for team in teams]
+    done = pool.map(run_arms, backtest, tasks, seconds=backtest.seconds(len(every)), threads=backtest.long)
     found = dict(zip(chain(*teams), chain(*done), strict=True))
-    return Study(config, prepared, arms, {arm: found[arm] for arm in every}, [*notes, *prepared.notes], workers)
+    return Study(config, backtest, ids, arms, {arm: found[arm] for arm in every}, [*notes, *data_notes], workers)
 
 
 def _teams(arms: list[Arm]) -> list[list[Arm]]:
     """Arms that may refit on the same window work together, since that fit is the costly part. Longest first."""
     teams: dict[tuple[int, str], list[Arm]] = {}
     for arm in arms:
-        refits = STRATEGIES[arm.strategy].windowed and arm.strategy not in ("intercept", "intercept-slope")
+        refits = has_window(arm.strategy) and arm.strategy not in ("intercept", "intercept-slope")
         teams.setdefault((-arm.window, "" if refits else arm.strategy), []).append(arm)
     return [teams[key] for key in sorted(teams)]

@@ -7,15 +7,15 @@ from math import nan
 import numpy as np
 
 from dynupdate.config.update import Policy
+from dynupdate.monitor.period import safe_measures
 from dynupdate.monitor.profile import missing_because, too_few
-from dynupdate.stats import metrics
-from dynupdate.stats.intervals import around, z_for
 from dynupdate.stats.logistic import Floats
-from dynupdate.study.backtest import Course, History
-from dynupdate.update.strategy import HELD, KEEP
+from dynupdate.stats.metrics import Measure, Sample, measures, risk_groups
+from dynupdate.study.backtest import Backtest, Course
+from dynupdate.update.updater import HELD, KEEP, Updater
 
-_TOTALS = ("brier", "observed_over_expected")
 GROUP_COLUMNS = ("patients", "events", "mean_risk", "event_rate")
+_CALIBRATION = ("calibration_intercept", "calibration_slope", "calibration_in_the_large", "observed_over_expected")
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -25,34 +25,40 @@ class Result:
     briers: Floats  # by period; NaN where there were no patients
 
 
-def run_arms(history: History, policies: Sequence[Policy]) -> list[Result]:
+def run_arms(backtest: Backtest, arms: Sequence[tuple[Updater, Policy]]) -> list[Result]:
     results = []
-    for course in history.replay(policies):
-        risks = history.risks(course)
-        briers = [metrics.brier(cohort.y, p) for cohort, p in zip(history.scored, risks, strict=True)]
-        results.append(Result(course, accuracy(history.y, np.concatenate(risks)) | counts(course), np.array(briers)))
+    for course in backtest.replay(arms):
+        samples = backtest.samples(course)
+        counts = {
+            "updates": sum(action not in (KEEP, HELD) for action in course.actions),
+            "held": course.actions.count(HELD),
+            "guarded": sum(course.guarded),
+        }
+        pooled = _columns(measures(Sample.joined(samples), 0.95)) | counts
+        results.append(Result(course, pooled, np.array([sample.brier for sample in samples])))
     return results
 
 
-def by_period(history: History, course: Course) -> list[dict[str, float | str]]:
-    """As in the live job, a period with very few events gets no measure from which their risks could be worked out."""
-    rows: list[dict[str, float | str]] = []
-    for cohort, p in zip(history.scored, history.risks(course), strict=True):
-        reason = missing_because(cohort.y) or ""
-        shown = _TOTALS if len(cohort) > 1 else ()
-        found = {key: nan if reason and key not in shown else x for key, x in accuracy(cohort.y, p).items()}
-        rows.append({**found, "undefined_because": reason})
-    return rows
+def by_period(backtest: Backtest, course: Course) -> list[dict[str, object]]:
+    """As in the live job, a lone patient gets no Brier score, which would give their risk away."""
+    return [
+        {
+            **_columns(safe_measures(each, 0.95) if len(each.y) > 1 else {}),
+            "undefined_because": missing_because(each.y) or "",
+        }
+        for each in backtest.samples(course)
+    ]
 
 
-def calibration_groups(history: History, course: Course) -> list[dict[str, float]]:
+def calibration_groups(backtest: Backtest, course: Course) -> list[dict[str, float]]:
     """Tenths of risk, each joined to a neighbour until none of its counts is from 1 to 4."""
 
     def small(group: Floats) -> bool:
         return too_few(group[1], group[0] - group[1])
 
     groups: list[Floats] = []
-    for group in np.column_stack(metrics.risk_groups(history.y, np.concatenate(history.risks(course)))):
+    everyone = Sample.joined(backtest.samples(course))
+    for group in np.column_stack(risk_groups(everyone.y, everyone.risks)):
         if groups and small(groups[-1]):
             group = group + groups.pop()
         groups.append(group)
@@ -65,25 +71,11 @@ def calibration_groups(history: History, course: Course) -> list[dict[str, float
     ]
 
 
-def accuracy(y: Floats, p: Floats) -> dict[str, float]:
-    intercept, slope = metrics.calibration_line(y, p)
-    auc, low, high = around(*metrics.auc_with_error(y, p), z_for(0.95), 0, 1)
+def _columns(found: dict[str, Measure]) -> dict[str, float]:
+    values = {name: measure.value for name, measure in found.items()}
+    if (auc := found.get("auc")) and auc.low is not None and auc.high is not None:
+        values |= {"auc_low": auc.low, "auc_high": auc.high}
     return {
-        "brier": metrics.brier(y, p),
-        "auc": auc,
-        "auc_low": nan if low is None else low,
-        "auc_high": nan if high is None else high,
-        "hosmer_lemeshow": metrics.hosmer_lemeshow(y, p)[0],
-        "calibration_intercept": intercept,
-        "calibration_slope": slope,
-        "calibration_in_the_large": metrics.calibration_in_the_large(y, p),
-        "observed_over_expected": float(y.sum()) / expected if (expected := float(p.sum())) else nan,
-    }
-
-
-def counts(course: Course) -> dict[str, float]:
-    return {
-        "updates": sum(action not in (KEEP, HELD) for action in course.actions),
-        "held": course.actions.count(HELD),
-        "guarded": sum(course.guarded),
+        name: values.get(name, nan)
+        for name in ("brier", "auc", "auc_low", "auc_high", "hosmer_lemeshow", *_CALIBRATION)
     }

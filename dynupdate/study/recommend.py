@@ -7,11 +7,10 @@ from itertools import groupby
 
 import numpy as np
 
-from dynupdate.config.update import DEFAULT_WINDOW, Policy
+from dynupdate.config.update import DEFAULT_WINDOW, STRATEGIES, Policy, has_window
 from dynupdate.stats.logistic import Floats
 from dynupdate.stats.paired import FEWEST_PERIODS, paired_difference
 from dynupdate.study.arms import DEFAULT, NEVER, Arm
-from dynupdate.update.strategies import STRATEGIES
 
 _UNTESTED = ["It is recommended only because it is the default."]
 
@@ -79,7 +78,7 @@ def _headline(arm: Arm, unit: str) -> str:
     if arm == NEVER:
         return "Keep the baseline model, and go on monitoring it."
     every, last = (unit if size == 1 else f"{size} {unit}s" for size in (arm.interval, arm.window))
-    window = f", on the last {last}" if STRATEGIES[arm.strategy].windowed else ""
+    window = f", on the last {last}" if has_window(arm.strategy) else ""
     return f"Update by the {arm.strategy} strategy every {every}{window}."
 
 
@@ -109,7 +108,7 @@ def _table(arm: Arm, policy: Policy) -> str:
     settings: dict[str, object] = {"strategy": arm.strategy, "period": policy.period}
     if arm != NEVER:
         settings["interval"] = arm.interval
-    if STRATEGIES[arm.strategy].windowed:
+    if has_window(arm.strategy):
         settings["window"] = arm.window
     settings |= policy.model_dump(exclude=set(Arm._fields), exclude_unset=True)
     return "\n".join(["[update]", *(f"{key} = {json.dumps(value)}" for key, value in settings.items())])

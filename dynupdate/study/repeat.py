@@ -12,11 +12,13 @@ import pandas as pd
 
 from dynupdate.config import Config
 from dynupdate.errors import InputError
-from dynupdate.study import measure
+from dynupdate.stats.metrics import Sample
 from dynupdate.study.arms import NEVER, Arm, grid, in_order
-from dynupdate.study.prepare import prepare
+from dynupdate.study.backtest import prepare
+from dynupdate.study.measure import run_arms
 from dynupdate.study.simulate import EVENT_RATE, VOLUME, check_design, config_text, simulate_registry
 from dynupdate.study.workers import Progress, Workers
+from dynupdate.update.strategies import UPDATERS
 
 MAX_HISTORIES = 100_000
 _MEDIANS = ["brier", "auc", "hosmer_lemeshow", "calibration_intercept", "calibration_slope", "updates", "held"]
@@ -91,17 +93,12 @@ def _config() -> Config:
 def _history(design: _Design, seed: int) -> list[dict[str, Any]] | InputError:
     config, registry = _config(), simulate_registry(design.drift, seed, design.volume, design.event_rate)
     try:
-        prepared = prepare(config, registry, as_published=design.as_published)
+        backtest, ids, _ = prepare(config, registry, as_published=design.as_published)
     except InputError as refusal:
         return refusal
-    history, truth = prepared.history, registry.set_index("id")["true_risk"].loc[prepared.ids].to_numpy()
-    rows = []
-    for arm, course in zip(
-        design.arms, history.replay([arm.policy(config.update) for arm in design.arms]), strict=True
-    ):
-        risks = np.concatenate(history.risks(course))
-        excess = {"excess_brier": float(np.mean((risks - truth) ** 2))}
-        rows.append(
-            {"seed": seed} | arm._asdict() | excess | measure.accuracy(history.y, risks) | measure.counts(course)
-        )
+    truth, rows = registry.set_index("id")["true_risk"].loc[ids].to_numpy(), []
+    results = run_arms(backtest, [(UPDATERS[arm.strategy], arm.policy(config.update)) for arm in design.arms])
+    for arm, result in zip(design.arms, results, strict=True):
+        excess = float(np.mean((Sample.joined(backtest.samples(result.course)).risks - truth) ** 2))
+        rows.append({"seed": seed} | arm._asdict() | {"excess_brier": excess} | result.pooled)
     return rows

@@ -7,12 +7,12 @@ from math import nan
 import numpy as np
 import pandas as pd
 
+from dynupdate.config.update import has_window
 from dynupdate.stats.logistic import Floats
 from dynupdate.stats.paired import holm, wilcoxon
 from dynupdate.study.arms import NEVER, Arm
-from dynupdate.study.backtest import History
-from dynupdate.update.strategies import STRATEGIES
-from dynupdate.update.strategy import HELD, KEEP
+from dynupdate.study.backtest import Backtest
+from dynupdate.update.updater import HELD, KEEP
 
 _ARM = list(Arm._fields)
 
@@ -48,15 +48,14 @@ def closed_test_choices(periods: pd.DataFrame) -> pd.DataFrame:
 
 def pairs(briers: Mapping[Arm, Floats]) -> pd.DataFrame:
     """Signed-rank tests between every pair of strategies, at each interval and window. Holm's family is that cell."""
-    windowed = {arm[1:] for arm in briers if STRATEGIES[arm.strategy].windowed}
+    windowed = {arm[1:] for arm in briers if has_window(arm.strategy)}
     others = {arm[1:] for arm in briers if arm != NEVER and arm.interval not in dict(windowed)}
     rows = []
     for interval, window in sorted(windowed | others):
         arms = [
             arm
             for arm in briers
-            if arm == NEVER
-            or (arm.interval == interval and (arm.window == window or not STRATEGIES[arm.strategy].windowed))
+            if arm == NEVER or (arm.interval == interval and (arm.window == window or not has_window(arm.strategy)))
         ]
         differences = {(a.strategy, b.strategy): briers[b] - briers[a] for a, b in combinations(arms, 2)}
         p = np.array([wilcoxon(each) for each in differences.values()])
@@ -66,11 +65,11 @@ def pairs(briers: Mapping[Arm, Floats]) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=columns)
 
 
-def cohorts(history: History) -> pd.DataFrame:
+def cohorts(backtest: Backtest) -> pd.DataFrame:
     """Sizes and event rates, the baseline's periods included."""
     rows = []
-    for period in range(min([*history.cohorts.by_period, history.periods.start]), history.periods.stop):
-        y = history.cohorts.cohort(period).y
-        label = history.cohorts.calendar.label(period)
-        rows.append((label, period not in history.periods, len(y), int(y.sum()), y.mean() if len(y) else nan))
+    for period in range(backtest.timeline.first, backtest.periods.stop):
+        y = backtest.timeline.rows(period).y
+        label = backtest.timeline.calendar.label(period)
+        rows.append((label, period not in backtest.periods, len(y), int(y.sum()), y.mean() if len(y) else nan))
     return pd.DataFrame(rows, columns=["period", "baseline", "patients", "events", "event_rate"])

@@ -1,14 +1,54 @@
-"""Reasons to hold an update. None looks at how well the candidate fits its own data: it wins there by construction."""
+"""Whether an update goes ahead. No guard looks at how well it fits its own data: it wins there by construction."""
+
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from dynupdate.config.update import Policy
+from dynupdate.config.update import Policy, has_window
+from dynupdate.scoring.model import Model
 from dynupdate.stats.logistic import Floats, expit
-from dynupdate.update.strategy import Proposal
+from dynupdate.update.updater import HELD, KEEP, Occasion, Proposal, Updater, with_priors_named
 from dynupdate.update.window import Window
 
 
-def nothing_to_learn(new: Window, current: Floats, policy: Policy) -> str | None:
+@dataclass(frozen=True)
+class Decision:
+    action: str  # KEEP, HELD, or the update that was applied
+    reason: str
+    proposal: Proposal | None = None
+    candidate: Model | None = None  # promoted, or else sound and waiting for a person
+    guard: bool = False  # a guard held the update, or a prior stood in for maximum likelihood
+
+    @property
+    def promoted(self) -> bool:
+        return self.action not in (KEEP, HELD)
+
+
+def guarded(updater: Updater, memory: Any, occasion: Occasion) -> Decision:
+    policy, window, current = occasion.policy, occasion.window, occasion.champion.vector
+    windowed = has_window(policy.strategy)
+    if windowed and (cause := _too_few(window, policy)):
+        return Decision(HELD, f"Held: {cause}.", guard=True)
+    proposal = updater.propose(memory, occasion)
+    reason, with_prior = with_priors_named(proposal.reason, proposal.inestimable), bool(proposal.inestimable)
+    if proposal.action == KEEP:
+        return Decision(KEEP, reason, proposal, guard=with_prior)
+    if cause := (
+        _nothing_to_learn(occasion.past.window(occasion.period, policy.interval), current, policy)
+        or _failed(proposal)
+        or (_reversed_ranking(proposal, window, current) if windowed else None)
+    ):
+        return Decision(HELD, f"Held: {cause}.", proposal, guard=True)
+    candidate = occasion.champion.with_coefficients(proposal.coefficients, proposal.standard_errors)
+    if cause := _too_large(proposal, window, current, policy):
+        return Decision(HELD, f"Held for a person to decide: {cause}. {reason}", proposal, candidate, guard=True)
+    if policy.promotion == "review":
+        return Decision(HELD, f"Held for review. {reason}", proposal, candidate, with_prior)
+    return Decision(proposal.action, reason, proposal, candidate, with_prior)
+
+
+def _nothing_to_learn(new: Window, current: Floats, policy: Policy) -> str | None:
     """The periods since the last update are empty, or one-sided beyond belief."""
     if new.patients == 0:
         return "there are no new patients"
@@ -20,18 +60,18 @@ def nothing_to_learn(new: Window, current: Floats, policy: Policy) -> str | None
     return None
 
 
-def too_few(window: Window, policy: Policy) -> str | None:
+def _too_few(window: Window, policy: Policy) -> str | None:
     count, kind = min((window.events, "events"), (window.patients - window.events, "non-events"))
     if count < policy.min_events:
         return f"the window has too few {kind}: {count}, where {policy.min_events} are needed"
     return None
 
 
-def failed(proposal: Proposal) -> str | None:
+def _failed(proposal: Proposal) -> str | None:
     return None if proposal.converged and np.isfinite(proposal.coefficients).all() else "the fit failed"
 
 
-def reversed_ranking(proposal: Proposal, window: Window, current: Floats) -> str | None:
+def _reversed_ranking(proposal: Proposal, window: Window, current: Floats) -> str | None:
     old, new = window.log_odds(current), window.log_odds(proposal.coefficients)
     spread = old - old.mean()
     if np.ptp(old) > 1e-9 and (slope := spread @ new / (spread @ spread)) <= 0:
@@ -39,7 +79,7 @@ def reversed_ranking(proposal: Proposal, window: Window, current: Floats) -> str
     return None
 
 
-def too_large(proposal: Proposal, window: Window, current: Floats, policy: Policy) -> str | None:
+def _too_large(proposal: Proposal, window: Window, current: Floats, policy: Policy) -> str | None:
     shift = float(window.log_odds(proposal.coefficients - current).mean())
     if abs(shift) > policy.max_shift:
         return f"the mean log odds would move by {shift:+.2f}, past the limit of {policy.max_shift:g}"

@@ -7,8 +7,8 @@ from functools import cached_property
 import numpy as np
 
 from dynupdate.stats.estimate import estimate
-from dynupdate.stats.logistic import Floats, fit, fit_like_glm, log_likelihood
-from dynupdate.update.cohort import Cohort
+from dynupdate.stats.logistic import Floats, fit, log_likelihood
+from dynupdate.update.target import Rows
 
 
 @dataclass(frozen=True)
@@ -21,28 +21,25 @@ class Fitted:
 
 
 class Window:
-    def __init__(self, cohorts: Sequence[Cohort], terms: Sequence[str], as_published: bool = False) -> None:
-        self.cohorts, self.terms, self.as_published = cohorts, terms, as_published
-        self.y = np.concatenate([cohort.y for cohort in cohorts])
+    def __init__(self, periods: Sequence[Rows], terms: Sequence[str]) -> None:
+        self.periods, self.terms = periods, terms
+        self.y = np.concatenate([rows.y for rows in periods])
         self.patients, self.events = len(self.y), int(self.y.sum())
         self._maximum: Fitted | None = None
 
     @cached_property
     def x(self) -> Floats:
-        return np.concatenate([cohort.x.T for cohort in self.cohorts], axis=1).T
+        return np.concatenate([rows.x.T for rows in self.periods], axis=1).T
 
     def log_odds(self, coefficients: Floats) -> Floats:
-        return np.concatenate([cohort.x @ coefficients for cohort in self.cohorts])
+        return np.concatenate([rows.x @ coefficients for rows in self.periods])
 
     def log_likelihood(self, coefficients: Floats) -> float:
         return log_likelihood(self.log_odds(coefficients), self.y)
 
     def shift(self, coefficients: Floats) -> Fitted:
         """a in logit P(y) = a + the current log odds."""
-        ones, offset = np.ones((self.patients, 1)), self.log_odds(coefficients)
-        if self.as_published:
-            return Fitted(fit_like_glm(ones, self.y, offset), 1)
-        result = fit(ones, self.y, offset=offset)
+        result = fit(np.ones((self.patients, 1)), self.y, offset=self.log_odds(coefficients))
         return Fitted(result.coefficients, 1, result.converged)
 
     def line(self, coefficients: Floats) -> Fitted:
@@ -58,8 +55,6 @@ class Window:
         return fitted
 
     def _fit(self, x: Floats, centre: Floats, names: Sequence[str]) -> Fitted:
-        if self.as_published:
-            return Fitted(fit_like_glm(x, self.y), len(names))
         result = estimate(x, self.y, centre)
         inestimable = tuple(name for name, flag in zip(names, result.inestimable, strict=True) if flag)
         errors = result.fit.standard_errors if result.fit.converged else None

@@ -7,8 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from dynupdate.data.extract import DAY, OUTCOME
-from tests.extracts import Registry, changed
+from tests.extracts import DAY, OUTCOME, Registry, changed
 from tests.folder import patients
 
 FRAME = patients()

@@ -4,13 +4,9 @@ from decimal import Decimal
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from dynupdate.data import cells, contract
-from dynupdate.data.extract import DAY, OUTCOME
-from dynupdate.data.reach import last_supported
-from tests.extracts import Registry, changed
+from tests.extracts import OUTCOME, Registry, changed
 from tests.folder import patients
 
 FRAME = patients()
@@ -33,8 +29,8 @@ def test_any_corrected_cell_changes_the_fingerprint(tmp_path, change):
 
 
 def test_swapped_outcomes_change_the_fingerprint(tmp_path):
-    config, frame = Registry(tmp_path).config, FRAME[:12].assign(date="2020-01-01", age=range(12))
-    prints = {config.read(frame.assign(outcome=np.eye(12)[i])).tallies[200].fingerprint for i in range(12)}
+    registry, frame = Registry(tmp_path), FRAME[:12].assign(date="2020-01-01", age=range(12))
+    prints = {registry.read(frame.assign(outcome=np.eye(12)[i])).tallies[200].fingerprint for i in range(12)}
     assert len(prints) == 12
 
 
@@ -43,8 +39,8 @@ def test_the_fingerprint_ignores_rules_labels_and_what_is_kept(tmp_path):
     whole, kept = registry.read(), registry.read(since=206, labels=["sex"])
     registry.configure(data={"columns": {"age": {"missing": 60, "fill": 1}, "sex": {"map": {"01": "m"}}}})
     assert whole.tallies == kept.tallies == registry.read().tallies
-    assert list(kept.rows) == [206, 207]
-    assert kept.rows[207].age.tolist() == FRAME.age[-150:].tolist()
+    assert list(kept.cohorts) == [206, 207]
+    assert kept.cohorts[207].columns.age.tolist() == FRAME.age[-150:].tolist()
 
 
 def test_ids_and_labels_are_text(tmp_path):
@@ -78,13 +74,13 @@ def test_a_drop_with_a_gap_has_the_same_codes_as_one_without(tmp_path):
 def test_true_dates_ignore_the_format_and_keep_their_missing_codes(tmp_path):
     settings = {"event_date": "died", "date_format": "%Y-%d-%m", "columns": {"died": {"missing": "9999-12-31"}}}
     frame = FRAME[:2].assign(date=date(2020, 1, 5), died=[date(9999, 12, 31), date(2020, 1, 9)])
-    assert Registry(tmp_path, data=settings).config.read(frame).rows[200][OUTCOME].tolist() == [0, 1]
+    assert Registry(tmp_path, data=settings).rows(frame)[OUTCOME].tolist() == [0, 1]
 
 
 def test_bands_and_sparse_columns_in_a_data_frame(tmp_path):
     frame = FRAME.assign(sex=pd.cut(FRAME.age, [0, 60, 200]), age=FRAME.age.astype(pd.SparseDtype()))
-    rows = Registry(tmp_path).config.read(frame).rows[200]
-    assert (set(rows.sex), rows.age.tolist()) == ({"(0, 60]", "(60, 200]"}, FRAME.age[:150].tolist())
+    rows = Registry(tmp_path).rows(frame)
+    assert (set(rows.sex), rows.age.tolist()) == ({"(0, 60]", "(60, 200]"}, FRAME.age.tolist())
 
 
 def test_words_among_measurements(tmp_path):
@@ -118,9 +114,9 @@ def test_one_column_settles_the_decimal_mark_for_another(tmp_path):
 
 
 def test_true_numbers_are_not_read_as_text_with_a_decimal_comma(tmp_path):
-    config = Registry(tmp_path, data={"decimal": ","}).config
+    registry = Registry(tmp_path, data={"decimal": ","})
     for ages in ([1.234, "2,5"], [Decimal("1.234"), Decimal("2.5")]):
-        assert config.read(FRAME[:2].assign(age=ages)).rows[200].age.tolist() == [1.234, 2.5]
+        assert registry.rows(FRAME[:2].assign(age=ages)).age.tolist() == [1.234, 2.5]
 
 
 def test_measurements_never_become_levels(tmp_path):
@@ -230,16 +226,13 @@ def test_future_contacts_do_not_count_as_follow_up(tmp_path):
     assert extract.followed == date(2021, 12, 1)
 
 
-@given(st.integers(1, 3000), st.integers(1, 40), st.integers(1, 50))
-def test_a_steady_registry_reaches_its_last_row(rows, step, together):
-    days = (np.arange(rows) // together * step).astype("datetime64[D]")
-    assert last_supported(days[::-1]) == days[-1] or rows % together
-
-
 def test_a_period_follows_the_date_as_written(tmp_path):
     frame = FRAME[:2].assign(date=[pd.Timestamp("2020-03-31 23:30-08:00"), pd.Timestamp("2020-04-01 00:30+09:00")])
-    rows = Registry(tmp_path).config.read(frame).rows
-    assert {period: str(each[DAY][0].date()) for period, each in rows.items()} == {200: "2020-03-31", 201: "2020-04-01"}
+    cohorts = Registry(tmp_path).read(frame).cohorts
+    assert {period: str(each.follow_up.arrival[0]) for period, each in cohorts.items()} == {
+        200: "2020-03-31",
+        201: "2020-04-01",
+    }
 
 
 def test_an_id_as_a_predictor(tmp_path, monkeypatch):

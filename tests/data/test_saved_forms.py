@@ -132,13 +132,13 @@ def test_another_encoding_must_be_named(tmp_path, clean, encoding):
 
 
 def test_a_data_frame_is_read_alike_and_left_alone(tmp_path, clean):
-    config = Registry(tmp_path, FRAME).config
+    registry = Registry(tmp_path, FRAME)
     for frame in (FRAME.copy(), FRAME.astype(object), FRAME.convert_dtypes(), FRAME.set_index("id")):
         before = frame.copy()
-        assert config.read(frame).tallies == clean[0]
+        assert registry.read(frame).tallies == clean[0]
         pd.testing.assert_frame_equal(frame, before)
     with pytest.raises(InputError, match="rows 1, 361: `id` is a duplicate"):
-        config.read(pd.concat([FRAME, FRAME[:1]]))
+        registry.read(pd.concat([FRAME, FRAME[:1]]))
 
 
 def test_small_batches_change_nothing(tmp_path, clean, monkeypatch):

@@ -27,9 +27,9 @@ def assert_skips(registry, rows_read=300):
     assert len(whole.tallies) == 8
     assert recent.tallies == {period: whole.tallies[period] for period in (206, 207)}
     assert (recent.newest, recent.followed) == (whole.newest, whole.followed)
-    pd.testing.assert_frame_equal(recent.rows[207], whole.rows[207])
+    pd.testing.assert_frame_equal(recent.cohorts[207].columns, whole.cohorts[207].columns)
     nothing_new = registry.read(since=210)
-    assert (nothing_new.newest, nothing_new.rows) == (whole.newest, {})
+    assert (nothing_new.newest, nothing_new.cohorts) == (whole.newest, {})
 
 
 def test_parquet(tmp_path):

@@ -93,9 +93,9 @@ def interrupted(project):
     project.do("run")
     project.save(corrected(project.frame))
 
-    def fail_later(state, cohorts, period, policy):
-        assert cohorts.calendar.label(period) == "2021Q2"
-        return step(state, cohorts, period, policy)
+    def fail_later(state, timeline, period, *arm):
+        assert timeline.calendar.label(period) == "2021Q2"
+        return step(state, timeline, period, *arm)
 
     with mock.patch("dynupdate.job.run.step", fail_later):
         assert project.attempt("backfill", "--redo-from", "2021Q2").code == 1

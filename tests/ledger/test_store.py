@@ -8,7 +8,6 @@ import pytest
 from mlflow import MlflowClient
 from mlflow.exceptions import MlflowException
 
-from dynupdate.ledger.entry import Entry
 from tests.folder import Folder
 from tests.servers import free_port
 
@@ -143,10 +142,10 @@ def test_a_newer_altered_or_missing_document_is_refused(tmp_path, name):
 
 def test_a_newer_ledger_is_refused(tmp_path):
     project = Folder(tmp_path)
-    with mock.patch.object(Entry, "FORMAT", 2):
+    with mock.patch("dynupdate.ledger.formats.FORMAT", 99):
         project.do("backfill", "--through", "2020Q4")
     result = project.attempt("history")
-    assert result.code == 2 and "format 2" in result.err
+    assert result.code == 2 and "format 99" in result.err
 
 
 def test_what_people_tidy_away_stops_the_job_with_its_remedy_and_never_restarts_history(tmp_path):

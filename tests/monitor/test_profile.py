@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from scipy.special import expit
 
 from dynupdate.monitor.profile import Pool, Profile
-from dynupdate.stats.intervals import Sample, measures, net_benefit
+from dynupdate.stats.metrics import Sample, measures, net_benefit
 
 
 @given(st.lists(st.integers(-8, 8), min_size=5, max_size=200), st.integers(1, 30))
@@ -27,10 +27,11 @@ def test_pooled_figures_are_those_of_all_patients_together(step):
     x = (rng.normal(np.linspace(0, -2, 12)[:, None], 0.6, (12, 456)) / step).round() * step
     y = (rng.random(x.shape) < expit(0.9 * x - 0.2)).astype(float)
     pool = Pool().plus(Profile.of(*period, 100) for period in zip(y, x, strict=True))
-    everyone = Sample(y.ravel(), x.ravel(), np.ones(x.size))
+    everyone = Sample.of(y.ravel(), expit(x.ravel()))
     found, right = pool.measures(0.95), measures(everyone, 0.95)
     for name in ("observed_over_expected", "brier", "scaled_brier", "log_loss"):
         assert found[name].value == pytest.approx(right[name].value, abs=1e-9)
+    del right["hosmer_lemeshow"]
     for name, measure in right.items():
         assert found[name] == pytest.approx(measure, abs=0.005 if "calibration" in name else 0.001), name
     assert net_benefit(pool.sample(), 0.3, 0.95) == pytest.approx(net_benefit(everyone, 0.3, 0.95), abs=0.002)

@@ -39,7 +39,7 @@ def stored(tmp_path_factory):
     project.do("approve", "--by", HOSTILE, "--reason", HOSTILE + " and so on" * 150)
     config = load_config(project.path)
     with existing(config) as ledger:
-        front = reporting.briefing_of(config, ledger, ledger.history, ledger.record, date(2022, 1, 5))
+        front = reporting.front_page_of(config, ledger, ledger.history, ledger.record, date(2022, 1, 5))
         records = [ledger.record(entry) for entry in ledger.history.line]
     alerts = tuple(Alert(kind="early-warning", text=f"{number} {HOSTILE * 9}") for number in range(5))
     return replace(front, latest=front.latest.model_copy(update={"alerts": alerts})), records
@@ -89,11 +89,10 @@ def test_a_description_of_250_terms_fits_mlflow_and_says_what_it_leaves_out(stor
     entry = front.change.entry.model_copy(update={"reason": "$" * 3000})
     for record in (front.change, front.change.model_copy(update={"entry": entry})):
         wide = record.model_copy(update={"old": old, "new": dict.fromkeys(old, 1.0)})
-        text = descriptions.run_tags(wide, front.history)[descriptions.DESCRIPTION]
-        assert 0 < len(text) <= 5000 and 0 < len(descriptions.describe(wide, front.history)) <= 5000
+        assert all(0 < len(text) <= 5000 for text in descriptions.describe(wide, front.history))
     assert re.search(
         r"2\d\d more terms",
-        descriptions.describe(wide.model_copy(update={"entry": front.change.entry}), front.history),
+        descriptions.describe(wide.model_copy(update={"entry": front.change.entry}), front.history).version,
     )
 
 

@@ -6,7 +6,8 @@ from hypothesis import strategies as st
 from scipy.optimize import linprog
 
 from dynupdate.stats.estimate import estimate
-from dynupdate.stats.logistic import Prior, expit, fit, fit_like_glm
+from dynupdate.stats.logistic import Prior, expit, fit
+from dynupdate.study.paper import fit_like_glm
 
 seeds = st.integers(0, 10_000)
 

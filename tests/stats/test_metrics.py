@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from scipy.special import logit
 
 from dynupdate.stats import metrics
+from dynupdate.stats.metrics import Sample, measures
 
 Y = np.array([0, 0, 1, 0, 1, 1, 0, 1, 0, 0, 1, 0.0])
 P = np.array([0.1, 0.2, 0.3, 0.6, 0.7, 0.9, 0.3, 0.3, 0.2, 0.7, 0.6, 0.05])
@@ -33,8 +34,9 @@ def test_calibration_matches_statsmodels():
     family = sm.families.Binomial()
     line = sm.GLM(Y, sm.add_constant(logit(P)), family).fit()
     level = sm.GLM(Y, np.ones(len(Y)), family, offset=logit(P)).fit()
-    assert metrics.calibration_line(Y, P) == pytest.approx(tuple(line.params))
-    assert metrics.calibration_in_the_large(Y, P) == pytest.approx(level.params[0])
+    found = measures(Sample.of(Y, P), 0.95)
+    values = [found[f"calibration_{name}"].value for name in ("intercept", "slope", "in_the_large")]
+    assert values == pytest.approx([*line.params, *level.params])
 
 
 @given(samples)
@@ -65,5 +67,4 @@ def test_neither_row_order_nor_rounding_error_breaks_a_tie(sample, seed):
 def test_undefined_metrics_are_missing_with_a_reason(y, reason):
     y, p = np.array(y, float), P[: len(y)]
     assert metrics.undefined_because(y) == reason
-    undefined = [metrics.auc(y, p), *metrics.calibration_line(y, p), metrics.calibration_in_the_large(y, p)]
-    assert np.isnan([*undefined, metrics.hosmer_lemeshow(y, p)[0]]).all()
+    assert np.isnan([metrics.auc(y, p), metrics.hosmer_lemeshow(y, p)[0]]).all()

@@ -3,8 +3,8 @@ import pandas as pd
 import pytest
 
 from dynupdate import compare, load_config
-from dynupdate.stats.logistic import fit_like_glm
 from dynupdate.study.arms import PUBLISHED
+from dynupdate.study.paper import fit_like_glm
 
 ARM = ["strategy", "interval", "window"]
 DELAYS = {"aids2": 4, "cardiacsurgery": 1, "colon": 4, "ist": 2}

@@ -9,9 +9,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dynupdate import InputError, compare, load_config
+from dynupdate.config.update import STRATEGIES
 from dynupdate.stats import metrics
 from dynupdate.study.arms import grid
-from dynupdate.update.strategies import STRATEGIES
+from dynupdate.study.publish import publish
+from dynupdate.update.strategies import intercept
+from dynupdate.update.updater import Updater
 from tests.folder import Folder, patients
 
 ARM = ["strategy", "interval", "window"]
@@ -202,7 +205,7 @@ def test_a_period_with_very_few_events_gives_no_measure_that_would_place_them(co
 def test_threads_give_the_same_bits(config):
     frame = patients(6, 4500)
     alone, shared = (compare(config, frame, intervals=[1], windows=[1, 2], workers=workers) for workers in (1, 3))
-    assert alone.history.long
+    assert alone.backtest.long
     pd.testing.assert_frame_equal(alone.summary, shared.summary, check_exact=True)
 
 
@@ -216,3 +219,32 @@ def test_processes_give_the_same_bits_from_a_script_without_a_main_guard(config,
     )
     printed = subprocess.run([sys.executable, script], capture_output=True, text=True, check=True).stdout
     assert printed == f"{study.summary.to_csv()} {study.tables['metrics-by-period'].to_csv()}\n"
+
+
+class RunningIntercept(Updater):
+    """The intercept that fits every period since the baseline."""
+
+    name = "running"
+
+    def observe(self, memory, occasion):
+        return (memory or 0) + 1
+
+    def propose(self, memory, occasion):
+        return intercept(occasion.past.window(occasion.period, memory), occasion.champion.vector)
+
+
+def test_an_updater_of_ones_own_is_an_arm_like_any_other(config, tmp_path):
+    study = compare(config, strategies=["intercept", RunningIntercept()], intervals=[1, 12], windows=[12])
+    assert study.arms[-2:] == [("running", 1, 1), ("running", 12, 12)]
+    last = study.periods.query("period == '2023Q4' and interval == 12").set_index("strategy").reason
+    assert last["running"] == last["intercept"]
+    assert not study.predictions("running").equals(study.predictions("never"))
+    assert study.recommendation.arm.strategy != "running"
+    publish(study, tmp_path)
+    assert "running" in (tmp_path / "report.html").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize(("name", "message"), [("refit", "Two strategies"), ("=1+1", "with a `name`")])
+def test_an_updater_needs_a_plain_name_of_its_own(config, name, message):
+    with pytest.raises(InputError, match=message):
+        compare(config, strategies=[type("Mine", (RunningIntercept,), {"name": name})()])

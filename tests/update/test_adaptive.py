@@ -9,10 +9,9 @@ import statsmodels.api as sm
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from dynupdate.errors import InputError
 from dynupdate.stats.logistic import expit
 from dynupdate.update.adaptive import Memory, absorb, describe, forecast, recentre, start
-from dynupdate.update.cohort import Cohort
+from dynupdate.update.target import Rows
 
 TRUTH = np.array([-1.7, 0.7, -0.4, 0.3, 0.0])
 LEVEL = np.eye(5)[0]
@@ -25,7 +24,7 @@ def rng():
 
 
 def cohort_of(x, y):
-    return Cohort(x, np.asarray(y, dtype=float), np.zeros(len(x), "datetime64[D]"))
+    return Rows(x, np.asarray(y, dtype=float), np.zeros(len(x), "datetime64[D]"))
 
 
 def normal(rng, n, k):
@@ -258,11 +257,6 @@ def test_the_state_does_not_grow_with_patients_or_periods(rng):
     sizes = [len(json.dumps(each.to_json())) for each in (memory, after(memory, rng, 3000, [truth] * 8))]
     assert sizes[1] == pytest.approx(sizes[0], rel=0.01)
     assert sizes[1] < 90_000
-
-
-def test_a_state_from_a_later_release_is_refused(rng):
-    with pytest.raises(InputError, match="format 2"):
-        Memory.from_json(begun(rng).to_json() | {"format": 2})
 
 
 @pytest.mark.parametrize(

@@ -7,13 +7,11 @@ import numpy as np
 import pytest
 
 from benchmarks import accuracy
-from dynupdate.config.update import Policy
 from dynupdate.periods import Calendar, Span
 from dynupdate.stats.logistic import expit
-from dynupdate.update.cohort import Cohort
-from dynupdate.update.cohorts import Cohorts
-from dynupdate.update.state import State
-from dynupdate.update.step import step
+from dynupdate.update.target import Rows
+from dynupdate.update.timeline import Timeline
+from tests.steps import take_steps
 
 TRUTH = np.array([-1.5, 0.8])
 CALENDAR = Calendar("quarter", Span(days=30))
@@ -25,16 +23,12 @@ def registry(shifts, n=2000):
     for period, shift in enumerate([0, *shifts]):
         x = np.column_stack([np.ones(n), rng.normal(size=n)])
         y = (rng.random(n) < expit(x @ TRUTH + shift)).astype(float)
-        by_period[period] = Cohort(x, y, np.full(n, np.datetime64(CALENDAR.start(period))))
-    return Cohorts(by_period, ("Intercept", "age"), CALENDAR, 0)
+        by_period[period] = Rows(x, y, np.full(n, np.datetime64(CALENDAR.start(period))))
+    return Timeline(by_period, ("Intercept", "age"), CALENDAR, 0)
 
 
 def run(cohorts, periods, state=None, **policy):
-    state = state or State.at_baseline(TRUTH)
-    for period in periods:
-        taken = step(state, cohorts, period, Policy(**policy))
-        state = taken.state
-    return taken
+    return take_steps(cohorts, periods, state or TRUTH, **policy)[-1]
 
 
 def test_a_decision_says_what_moved_and_has_an_interval_for_each_coefficient():
@@ -46,21 +40,21 @@ def test_a_decision_says_what_moved_and_has_an_interval_for_each_coefficient():
 def test_switching_to_it_mid_history_gives_what_it_would_have_given_all_along():
     cohorts = registry(-0.1 * np.arange(6))
     switched = run(cohorts, [5, 6], run(cohorts, range(1, 5), strategy="intercept").state)
-    assert np.array_equal(switched.state.champion, run(cohorts, range(1, 7)).state.champion)
+    assert np.array_equal(switched.champion, run(cohorts, range(1, 7)).champion)
 
 
 def test_after_a_rollback_a_period_without_patients_does_not_undo_it():
     cohorts = registry([-0.8] * 4)
     state = run(cohorts, range(1, 5)).state
-    assert state.champion[0] < TRUTH[0] - 0.6
-    rolled_back = replace(state.promoting(TRUTH, CALENDAR.start(5)), overruled=True)
+    assert state.champion.vector[0] < TRUTH[0] - 0.6
+    rolled_back = replace(state, serving=(*state.serving, (CALENDAR.start(5), state.baseline)), overruled=True)
     assert run(cohorts, [5], rolled_back).decision.proposal.coefficients == pytest.approx(TRUTH, abs=0.05)
 
 
 def test_a_yearly_update_does_not_serve_one_season_all_year():
     cohorts = registry(0.4 * np.sin(np.pi * np.arange(1, 17) / 2 + 0.8))
-    assert run(cohorts, range(1, 17), interval=4).state.champion[0] == pytest.approx(TRUTH[0], abs=0.08)
-    assert abs(run(cohorts, range(1, 17)).state.champion[0] - TRUTH[0]) > 0.2
+    assert run(cohorts, range(1, 17), interval=4).champion[0] == pytest.approx(TRUTH[0], abs=0.08)
+    assert abs(run(cohorts, range(1, 17)).champion[0] - TRUTH[0]) > 0.2
 
 
 @pytest.mark.slow

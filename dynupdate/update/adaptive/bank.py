@@ -1,4 +1,4 @@
-"""A bank of Kalman filters, one for each account of the drift, that mix as they switch (Blom and Bar-Shalom 1988).
+"""A bank of Kalman filters, one for each candidate model, that mix as they switch (Blom and Bar-Shalom 1988).
 
 A filter's state is a few *parts* of equal length, such as the effects and then their trends.
 """
@@ -31,7 +31,7 @@ class Dynamics:
 def advance(bank: Bank, dynamics: Dynamics) -> Bank:
     """The bank after that time, before its patients are seen."""
     filters = len(bank.weights)
-    flow = dynamics.switch.T * np.maximum(bank.weights, 1e-200)  # no account is ever ruled out for good
+    flow = dynamics.switch.T * np.maximum(bank.weights, 1e-200)  # no candidate is ever ruled out for good
     weights = flow.sum(axis=1)
     shares = flow / weights[:, None]
     means, covariances = blend(shares, bank.means, bank.covariances)
@@ -52,13 +52,13 @@ def blend(shares: Floats, means: Floats, covariances: Floats) -> tuple[Floats, F
     return means[0] + gap, moments.reshape(*gap.shape, gap.shape[-1]) - outer(gap)
 
 
-def weigh(bank: Bank, usual: tuple[Floats, Floats, Floats], log_freak: float) -> Bank:
-    """Each filter's belief after a period that was either usual or a freak, which teaches nothing.
+def weigh(bank: Bank, usual: tuple[Floats, Floats, Floats], log_outlier: float) -> Bank:
+    """Each filter's belief after a period that was either usual or an outlier, which teaches nothing.
 
     `usual` holds each filter's log evidence, mean and covariance if the period was usual.
     """
     log_usual, means, covariances = usual
-    evidence = np.logaddexp(log_usual, log_freak)
+    evidence = np.logaddexp(log_usual, log_outlier)
     trust, move = np.exp(log_usual - evidence)[:, None, None], means - bank.means
     covariances = trust * covariances + (1 - trust) * (bank.covariances + trust * outer(move))
     log_weights = np.log(bank.weights) + evidence

@@ -1,6 +1,6 @@
 """How the predictors' effects drift: together (the spread of risks) or each on its own; by walk, trend or step.
 
-There is one filter for each regime, and one for each age of each kind of step. Its state is the effects, then their
+There is one filter for each candidate, and one for each age of each kind of step. Its state is the effects, then their
 trends.
 """
 
@@ -10,7 +10,7 @@ import numpy as np
 
 from dynupdate.stats.logistic import Floats
 from dynupdate.update.adaptive.bank import Bank, Dynamics, blend, outer, weigh
-from dynupdate.update.adaptive.evidence import Parabola
+from dynupdate.update.adaptive.evidence import Laplace
 
 
 @dataclass(frozen=True)
@@ -22,31 +22,31 @@ class Size:
 
 
 @dataclass(frozen=True)
-class Regime:
-    """One account of a registry."""
+class EffectsModel:
+    """One candidate model of a registry's drift."""
 
     share: float  # of registries, before any data
     walk: Size = Size()  # in a year
     trend: Size = Size()  # per year
 
 
-REGIMES = (
-    Regime(0.82),  # still
-    Regime(0.06, walk=Size(spread=0.1), trend=Size(spread=0.05)),  # risks spread out or bunch up
-    Regime(0.09, walk=Size(0.03, 0.03), trend=Size(0.09, 0.03)),  # effects move steadily
-    Regime(0.03, walk=Size(0.27, 0.13)),  # restless
+CANDIDATES = (
+    EffectsModel(0.82),  # still
+    EffectsModel(0.06, walk=Size(spread=0.1), trend=Size(spread=0.05)),  # risks spread out or bunch up
+    EffectsModel(0.09, walk=Size(0.03, 0.03), trend=Size(0.09, 0.03)),  # effects move steadily
+    EffectsModel(0.03, walk=Size(0.27, 0.13)),  # restless
 )
-SWITCHES, ADOPTION_SWITCHES = 0.05, 10.0  # of regime, a year; and years' worth when a model goes into use
+SWITCHES, ADOPTION_SWITCHES = 0.05, 10.0  # of candidate, a year; and years' worth when a model goes into use
 TREND_YEARS = 15.0
 STEPS = ((0.013, Size(0.55, 0.23)), (0.016, Size(0.05, 0.3)))  # how many a year, and how large
 AGES = 3  # periods for which a step has its own filters
 LARGE_MOVE_MORE = 0.1  # the part of a change that is shared out by the effects' sizes
 LONE_STEPS, LONE_STEP, LONE_FACTOR = 0.01, 0.2, 0.6  # in one effect: how many a year; in log odds; as a factor
-FREAK, FREAK_SIZE = 0.002, Size(0.7, 1.0)  # the chance that a period stands alone, and by how much
+OUTLIER, OUTLIER_SIZE = 0.002, Size(0.7, 1.0)  # the chance that a period stands alone, and by how much
 
-_FILTERS = len(REGIMES) + AGES * len(STEPS)
-_SHARES = np.array([regime.share for regime in REGIMES] + [0] * AGES * len(STEPS))
-_TRENDS = [regime.trend for regime in REGIMES] + [Size()] * AGES * len(STEPS)
+_FILTERS = len(CANDIDATES) + AGES * len(STEPS)
+_SHARES = np.array([candidate.share for candidate in CANDIDATES] + [0] * AGES * len(STEPS))
+_TRENDS = [candidate.trend for candidate in CANDIDATES] + [Size()] * AGES * len(STEPS)
 
 
 def changes(sizes: list[Size], effects: Floats) -> Floats:
@@ -65,7 +65,7 @@ def begin(covariance: Floats, effects: Floats) -> Bank:
 
 
 def dynamics(years: float, effects: Floats, adoption: bool = False) -> Dynamics:
-    k, regimes = len(effects), len(REGIMES)
+    k, candidates = len(effects), len(CANDIDATES)
     stay, kept = np.exp(-SWITCHES * (years + adoption * ADOPTION_SWITCHES)), np.exp(-years / TREND_YEARS)
     trending = np.array([trend != Size() for trend in _TRENDS])
     carry, new = np.zeros((_FILTERS, 2, 2)), np.zeros(_FILTERS)
@@ -73,12 +73,12 @@ def dynamics(years: float, effects: Floats, adoption: bool = False) -> Dynamics:
     entry = np.zeros((_FILTERS, 2 * k, 2 * k))
     entry[:, k:, k:] = changes(_TRENDS, effects)
     noise = (1 - kept**2) * entry
-    noise[:regimes, :k, :k] = years * changes([regime.walk for regime in REGIMES], effects)
-    noise[regimes::AGES, :k, :k] = changes([size for _, size in STEPS], effects)
-    new[regimes::AGES] = [-np.expm1(-rate * years) for rate, _ in STEPS]
+    noise[:candidates, :k, :k] = years * changes([candidate.walk for candidate in CANDIDATES], effects)
+    noise[candidates::AGES, :k, :k] = changes([size for _, size in STEPS], effects)
+    new[candidates::AGES] = [-np.expm1(-rate * years) for rate, _ in STEPS]
     switch = np.eye(_FILTERS, k=1)  # a step ages
-    switch[:regimes] = stay * np.eye(regimes, _FILTERS) + (1 - stay) * _SHARES
-    switch[regimes + AGES - 1 :: AGES] = _SHARES
+    switch[:candidates] = stay * np.eye(candidates, _FILTERS) + (1 - stay) * _SHARES
+    switch[candidates + AGES - 1 :: AGES] = _SHARES
     return Dynamics((1 - new.sum()) * switch + new, carry, noise, entry=entry)
 
 
@@ -88,12 +88,12 @@ def current(bank: Bank) -> tuple[Floats, Floats]:
     return blend(bank.weights, bank.means[:, :k], bank.covariances[:, :k, :k])
 
 
-def observe(bank: Bank, data: Parabola, years: float, effects: Floats) -> Bank:
+def observe(bank: Bank, data: Laplace, years: float, effects: Floats) -> Bank:
     """A Kalman update that needs no inverse of the information, which a small cohort leaves singular."""
     k = len(effects)
     mean, covariance = current(bank)
-    gaps = np.vstack([bank.means[:, :k], mean]) - data.at  # the last row is for a freak period
-    priors = np.concatenate([bank.covariances[:, :k, :k], covariance + changes([FREAK_SIZE], effects)])
+    gaps = np.vstack([bank.means[:, :k], mean]) - data.at  # the last row is for an outlying period
+    priors = np.concatenate([bank.covariances[:, :k, :k], covariance + changes([OUTLIER_SIZE], effects)])
     scores = data.gradient - gaps @ data.information
     widening = np.eye(k) + data.information @ priors
     narrowing = np.asarray(np.linalg.inv(widening), dtype=float)
@@ -106,7 +106,7 @@ def observe(bank: Bank, data: Parabola, years: float, effects: Floats) -> Bank:
     unexplained = np.eye(2 * k, k) - gain
     means = bank.means + _times(along, pull[:-1]) + _times(unexplained, step)
     covariances = bank.covariances - gain @ along.mT + unexplained @ step_covariance @ unexplained.mT
-    return weigh(bank, (evidence[:-1] + log_factor, means, covariances), evidence[-1] + np.log(FREAK))
+    return weigh(bank, (evidence[:-1] + log_factor, means, covariances), evidence[-1] + np.log(OUTLIER))
 
 
 def _lone_step(pull: Floats, tightening: Floats, years: float, effects: Floats) -> tuple[Floats, Floats, Floats]:

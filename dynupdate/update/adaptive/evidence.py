@@ -1,4 +1,4 @@
-"""What a cohort says about the level and about the effects. The filters see only this, never the rows."""
+"""What a cohort says about the intercept and about the effects. The filters see only this, never the rows."""
 
 from dataclasses import dataclass
 
@@ -11,8 +11,8 @@ _NODES, _NODE_WEIGHTS = np.polynomial.hermite_e.hermegauss(5)
 
 
 @dataclass(frozen=True, eq=False)
-class Parabola:
-    """The log likelihood of the effects, near `at`."""
+class Laplace:
+    """A Laplace approximation to the log likelihood of the effects, near `at`."""
 
     at: Floats
     gradient: Floats
@@ -20,28 +20,30 @@ class Parabola:
 
 
 def about_effects(
-    z: Floats, y: Floats, offset: Floats, level: float, mean: Floats, covariance: Floats
-) -> Parabola | None:
-    """Drawn at the posterior mode under this belief about the effects. The level is nearly free, and integrated out.
+    z: Floats, y: Floats, offset: Floats, intercept: float, mean: Floats, covariance: Floats
+) -> Laplace | None:
+    """At the posterior mode under this belief about the effects. The intercept is nearly free, and integrated out.
 
     None if no mode is found, as when a measurement is wrong by orders of magnitude.
     """
     precision = np.eye(len(mean) + 1)
     precision[1:, 1:] = np.linalg.inv(covariance)
-    belief = Prior(np.append(level, mean), precision)
+    belief = Prior(np.append(intercept, mean), precision)
     fitted = fit(z, y, offset=offset, prior=belief)
     if not fitted.converged:
         return None
     gradient = precision @ (fitted.coefficients - belief.mean)  # at the mode, the data pull as hard as the prior
-    return Parabola(fitted.coefficients[1:], gradient[1:], without_level(fitted.information) - precision[1:, 1:])
+    return Laplace(fitted.coefficients[1:], gradient[1:], without_intercept(fitted.information) - precision[1:, 1:])
 
 
-def without_level(information: Floats) -> Floats:
+def without_intercept(information: Floats) -> Floats:
     return np.asarray(information[1:, 1:] - np.outer(information[0, 1:], information[0, 1:]) / information[0, 0])
 
 
-def level_posteriors(mean: Floats, variance: Floats, offset: Floats, events: float) -> tuple[Floats, Floats, Floats]:
-    """Log evidence, mean and variance of the level under each Gaussian prior.
+def intercept_posteriors(
+    mean: Floats, variance: Floats, offset: Floats, events: float
+) -> tuple[Floats, Floats, Floats]:
+    """Log evidence, mean and variance of the intercept under each Gaussian prior.
 
     It integrates around each mode, since with few events the mode alone overstates the risk.
     """
@@ -57,15 +59,15 @@ def level_posteriors(mean: Floats, variance: Floats, offset: Floats, events: flo
         low, high = np.where(step > 0, mode, low), np.where(step < 0, mode, high)
         mode = mode + np.clip(step, -2, 2)
         mode = np.where(moving & ((mode <= low) | (mode >= high)), (low + high) / 2, mode)  # Newton's steps can cycle
-    levels = (mode + step)[:, None] + _NODES / np.sqrt(precision)[:, None]
-    log_odds = levels[:, :, None] + offsets
-    log_mass = events * levels - (np.maximum(log_odds, 0) + np.log1p(np.exp(-np.abs(log_odds)))) @ counts
-    log_mass += _NODES**2 / 2 - (levels - mean[:, None]) ** 2 / (2 * variance[:, None])
+    intercepts = (mode + step)[:, None] + _NODES / np.sqrt(precision)[:, None]
+    log_odds = intercepts[:, :, None] + offsets
+    log_mass = events * intercepts - (np.maximum(log_odds, 0) + np.log1p(np.exp(-np.abs(log_odds)))) @ counts
+    log_mass += _NODES**2 / 2 - (intercepts - mean[:, None]) ** 2 / (2 * variance[:, None])
     peak = log_mass.max(axis=1)
     mass = np.exp(log_mass - peak[:, None]) * _NODE_WEIGHTS
     total = mass.sum(axis=1)
-    after = (mass * levels).sum(axis=1) / total
-    after_variance = (mass * (levels - after[:, None]) ** 2).sum(axis=1) / total
+    after = (mass * intercepts).sum(axis=1) / total
+    after_variance = (mass * (intercepts - after[:, None]) ** 2).sum(axis=1) / total
     return peak + np.log(total) - np.log(precision * variance) / 2, after, after_variance
 
 

@@ -1,6 +1,6 @@
-"""How the level drifts: the log odds of a typical patient, as a base, a trend, a step, a swing and a season.
+"""How the intercept drifts: the log odds of a typical patient, as a base, a trend, a step, a swing and a season.
 
-There is one filter for each regime and each phase of the latest step: none, or a rise or a fall of some age.
+There is one filter for each candidate and each phase of the latest step: none, or a rise or a fall of some age.
 """
 
 from dataclasses import dataclass
@@ -10,14 +10,14 @@ import numpy as np
 
 from dynupdate.stats.logistic import Floats
 from dynupdate.update.adaptive.bank import Bank, Dynamics, advance, outer, weigh
-from dynupdate.update.adaptive.evidence import level_posteriors
+from dynupdate.update.adaptive.evidence import intercept_posteriors
 
 BASE, TREND, STEP, SWING, SEASON, NEXT_SEASON = range(6)
 
 
 @dataclass(frozen=True)
-class Regime:
-    """One account of a registry. Sizes are standard deviations in log odds; time is in years."""
+class InterceptModel:
+    """One candidate model of a registry's drift. Sizes are standard deviations in log odds; time is in years."""
 
     share: float  # of registries, before any data
     walk: float = 0.0  # of a year's lasting change
@@ -29,17 +29,17 @@ class Regime:
     step_factor: float = 1.0
 
 
-REGIMES = (
-    Regime(0.48, steps=0.03),  # still
-    Regime(0.19, walk=0.025, trend=0.07, steps=0.045),  # steady progress
-    Regime(0.06, walk=0.045, trend=0.12),  # fast progress
-    Regime(0.08, walk=0.25, steps=0.08),  # restless
-    Regime(0.04, walk=0.03, swing=0.18, swing_years=0.07),  # noisy from period to period
-    Regime(0.08, walk=0.02, swing=0.25, swing_years=1.5, steps=0.2),  # eventful
-    Regime(0.07, walk=0.04, trend=0.035, season=0.2),  # seasonal
-    Regime(0.002, walk=0.3, step_factor=4.0),  # the outcome is redefined
+CANDIDATES = (
+    InterceptModel(0.48, steps=0.03),  # still
+    InterceptModel(0.19, walk=0.025, trend=0.07, steps=0.045),  # steady progress
+    InterceptModel(0.06, walk=0.045, trend=0.12),  # fast progress
+    InterceptModel(0.08, walk=0.25, steps=0.08),  # restless
+    InterceptModel(0.04, walk=0.03, swing=0.18, swing_years=0.07),  # noisy from period to period
+    InterceptModel(0.08, walk=0.02, swing=0.25, swing_years=1.5, steps=0.2),  # eventful
+    InterceptModel(0.07, walk=0.04, trend=0.035, season=0.2),  # seasonal
+    InterceptModel(0.002, walk=0.3, step_factor=4.0),  # the outcome is redefined
 )
-SWITCHES = 0.02  # of regime, a year
+SWITCHES = 0.02  # of candidate, a year
 ADOPTION_SWITCHES, ADOPTION_STEPS = 4.0, 5.0  # years' worth of each that come at once when a model goes into use
 TREND_YEARS, SEASON_YEARS = 15.0, 30.0  # how long each stays the same
 FALLING = 0.5  # the mean trend, in standard deviations: care tends to improve
@@ -50,15 +50,15 @@ PASSING, PASSING_YEARS = np.array([0.62, 0.05]), 1.0
 ROLL_OUT, ROLL_OUT_SPREAD = -0.15, 0.2  # how much further a fall goes in its second quarter, as a treatment spreads
 AGES = 7  # a step is followed for this many quarters, or longer periods; then it has lasted
 
-FREAK, FREAK_SIZE = 0.005, 2.5  # the chance that a period stands alone, as when it is miscoded, and by how much
+OUTLIER, OUTLIER_SIZE = 0.005, 2.5  # the chance that a period stands alone, as when it is miscoded, and by how much
 
 _PHASES = 1 + 2 * AGES
-_AGE = np.tile(np.r_[0, 1 : AGES + 1, 1 : AGES + 1], len(REGIMES))  # by filter; 0 is no step
-_FALL = np.tile(np.arange(_PHASES) > AGES, len(REGIMES)).astype(int)
+_AGE = np.tile(np.r_[0, 1 : AGES + 1, 1 : AGES + 1], len(CANDIDATES))  # by filter; 0 is no step
+_FALL = np.tile(np.arange(_PHASES) > AGES, len(CANDIDATES)).astype(int)
 
 
 def _by_filter(name: str) -> Floats:
-    return np.repeat([float(getattr(regime, name)) for regime in REGIMES], _PHASES)
+    return np.repeat([float(getattr(candidate, name)) for candidate in CANDIDATES], _PHASES)
 
 
 _LOADING = np.zeros((len(_AGE), 6))
@@ -74,7 +74,7 @@ def begin(mean: float, variance: float) -> Bank:
 
 @cache
 def dynamics(years: float, adoption: bool = False) -> Dynamics:
-    """Trend, swing and season have variance 1 and are scaled by the regime; one that it lacks is drawn afresh."""
+    """Trend, swing and season have variance 1 and are scaled by the candidate; one that it lacks is drawn afresh."""
     carry, noise = np.zeros((2, len(_AGE), 6, 6))
     push, new = np.zeros(_LOADING.shape), (_AGE == 1) * _by_filter("step_factor")
     carry[:, BASE, BASE], carry[:, BASE, TREND] = 1, _by_filter("trend") * years
@@ -98,10 +98,10 @@ def dynamics(years: float, adoption: bool = False) -> Dynamics:
 def _switch(years: float, adoption: bool) -> Floats:
     shares, steps = _by_filter("share")[::_PHASES], _by_filter("steps")[::_PHASES]
     stay = np.exp(-SWITCHES * (years + adoption * ADOPTION_SWITCHES))
-    regimes = stay * np.eye(len(shares)) + (1 - stay) * shares / shares.sum()
+    candidates = stay * np.eye(len(shares)) + (1 - stay) * shares / shares.sum()
     new = -np.expm1(-steps * (years + adoption * ADOPTION_STEPS))[:, None, None]
     phases = (1 - new) * _ageing(years) + new * ((_AGE == 1) * STEP_SHARES[_FALL])[:_PHASES]
-    return np.asarray(np.einsum("rs,sab->rasb", regimes, phases).reshape(len(_AGE), -1))
+    return np.asarray(np.einsum("rs,sab->rasb", candidates, phases).reshape(len(_AGE), -1))
 
 
 def _ageing(years: float) -> Floats:
@@ -122,20 +122,20 @@ def _ageing(years: float) -> Floats:
 
 
 def _each(bank: Bank) -> tuple[Floats, Floats, Floats]:
-    """Each filter's mean and variance of the level, and the level's covariance with its state."""
+    """Each filter's mean and variance of the intercept, and the intercept's covariance with its state."""
     along = np.einsum("fij,fj->fi", bank.covariances, _LOADING)
     return (bank.means * _LOADING).sum(axis=1), (along * _LOADING).sum(axis=1), along
 
 
 def current(bank: Bank) -> tuple[float, float]:
-    """The level's mean and variance."""
+    """The intercept's mean and variance."""
     means, variances, _ = _each(bank)
     mean = float(bank.weights @ means)
     return mean, float(bank.weights @ (variances + (means - mean) ** 2))
 
 
 def ahead(bank: Bank, years: float, periods: int) -> Floats:
-    """The level's mean and variance (columns) now and in each of the next periods (rows)."""
+    """The intercept's mean and variance (columns) now and in each of the next periods (rows)."""
     path = [current(bank)]
     for _ in range(periods):
         bank = advance(bank, dynamics(years))
@@ -151,12 +151,12 @@ def shift(bank: Bank, by: float, variance: float) -> Bank:
 
 
 def observe(bank: Bank, offset: Floats, events: float, blur: float) -> Bank:
-    """Learn from patients whose log odds are `offset` plus the level, and a shared error of variance `blur`."""
+    """Learn from patients whose log odds are `offset` plus the intercept, and a shared error of variance `blur`."""
     mean, variance, along = _each(bank)
     variance = variance + blur
-    priors = np.append(mean, bank.weights @ mean), np.append(variance, FREAK_SIZE**2)
-    evidence, after, after_variance = level_posteriors(*priors, offset, events)
+    priors = np.append(mean, bank.weights @ mean), np.append(variance, OUTLIER_SIZE**2)
+    evidence, after, after_variance = intercept_posteriors(*priors, offset, events)
     gain = along / variance[:, None]
     means = bank.means + gain * (after[:-1] - mean)[:, None]
     covariances = bank.covariances - (variance - after_variance[:-1])[:, None, None] * outer(gain)
-    return weigh(bank, (evidence[:-1], means, covariances), evidence[-1] + np.log(FREAK))
+    return weigh(bank, (evidence[:-1], means, covariances), evidence[-1] + np.log(OUTLIER))

@@ -6,16 +6,13 @@ from typing import Any, Self
 
 import numpy as np
 
-from dynupdate.errors import InputError
 from dynupdate.stats.logistic import Floats
 from dynupdate.update.adaptive.bank import Bank
-
-FORMAT = 1
 
 
 @dataclass(frozen=True, eq=False)
 class Memory:
-    """A patient's log odds are x @ origin + level + ((x[1:] - centre) / scale) @ effects."""
+    """A patient's log odds are x @ origin + intercept + ((x[1:] - centre) / scale) @ effects."""
 
     years_per_period: float
     origin: Floats  # a published equation, or zeros
@@ -23,33 +20,27 @@ class Memory:
     scale: Floats  # 0 for a predictor that has not varied yet
     patients: float  # behind `centre`, the older ones counting for less; 0 until there is a centre
     just_adopted: bool  # the next period is the first after the baseline
-    level: Bank
+    intercept: Bank
     effects: Bank
 
     def to_json(self) -> dict[str, Any]:
         return {
-            "format": FORMAT,
             "years_per_period": self.years_per_period,
             "origin": self.origin.tolist(),
             "centre": self.centre.tolist(),
             "scale": self.scale.tolist(),
             "patients": self.patients,
             "just_adopted": self.just_adopted,
-            "level": _pack(self.level),
+            "intercept": _pack(self.intercept),
             "effects": _pack(self.effects),
         }
 
     @classmethod
     def from_json(cls, document: dict[str, Any]) -> Self:
-        if document.get("format") != FORMAT:
-            raise InputError(
-                f"The adaptive updater's stored state has format {document.get('format')}, and this release reads "
-                f"format {FORMAT}; install the release of dynupdate that wrote it, or a later one."
-            )
         origin, centre, scale = (np.array(document[name], dtype=float) for name in ("origin", "centre", "scale"))
-        level, effects = _unpack(document["level"]), _unpack(document["effects"])
+        intercept, effects = _unpack(document["intercept"]), _unpack(document["effects"])
         patients, just_adopted = document["patients"], document["just_adopted"]
-        return cls(document["years_per_period"], origin, centre, scale, patients, just_adopted, level, effects)
+        return cls(document["years_per_period"], origin, centre, scale, patients, just_adopted, intercept, effects)
 
 
 def _pack(bank: Bank) -> dict[str, Any]:

@@ -3,19 +3,19 @@
 import numpy as np
 
 from dynupdate.stats.logistic import Floats, Prior, fit
-from dynupdate.update.adaptive.evidence import without_level
+from dynupdate.update.adaptive.evidence import without_intercept
 
 TAILS, PRIOR_TAILS = 0.2, 0.15  # powers of the kurtosis that widen a scale, and that narrow a prior further
 WIDEST = 4.0  # a scale's limit, as a multiple of the spread of the bulk of the patients
 TOTAL, TOTAL_DF = 0.7, 2.0  # the log odds' usual standard deviation, and how many effects that belief is worth
 OWN_DF = 2.5  # of each effect's Student t distribution
-TOGETHER = 0.35  # the variance that flags and long tails share, as a part of the usual one
+TOGETHER = 0.35  # the variance that indicators and long tails share, as a part of the usual one
 ROOM, ROOM_DF = 0.5, 1.5  # as TOGETHER and TOTAL_DF, for nearly collinear terms
 ALIASED = 5e-4  # an eigenvalue of the correlations below which terms count as exactly collinear
 
 
 def scales(departures: Floats) -> Floats:
-    """Each column's standard deviation, widened by its tails so that no vast effect is expected of a rare flag."""
+    """Each column's standard deviation, widened by its tails so that no vast effect is expected of a rare indicator."""
     deviation, _, kurtosis = _shape(departures)
     return np.minimum(deviation * kurtosis**TAILS, [WIDEST * _bulk(column) for column in departures.T])
 
@@ -46,7 +46,7 @@ def learn(z: Floats, y: Floats) -> tuple[Floats, Floats]:
     precision = np.diag(np.append(0.04, np.full(k, 0.2)))
     fitted = fit(z, y, prior=Prior(np.zeros(k + 1), precision))
     for _ in range(2):  # the first, loose fit can lie far from where the prior leads
-        curvature = without_level(fitted.information)
+        curvature = without_intercept(fitted.information)
         covariance = _likeliest(curvature - precision[1:, 1:], curvature @ fitted.coefficients[1:], skewness, kurtosis)
         precision[1:, 1:] = np.linalg.inv(covariance)
         fitted = fit(z, y, prior=Prior(np.zeros(k + 1), precision), start=fitted.coefficients)
@@ -56,8 +56,8 @@ def learn(z: Floats, y: Floats) -> tuple[Floats, Floats]:
 def _likeliest(information: Floats, score: Floats, skewness: Floats, kurtosis: Floats) -> Floats:
     """Three parts, sized by MacKay's (1992) iteration from the log likelihood's curvature and its gradient at 0.
 
-    Each effect has its own Student t part, so a few strong ones do not stop the weak ones from being shrunk. Flags and
-    long tails share a part, as they tend to point the same way. Nearly collinear terms, such as age and its square,
+    Each effect has its own Student t part, so a few strong ones do not stop the weak ones from being shrunk. Indicators
+    and long tails share a part, as they tend to point the same way. Nearly collinear terms, such as age and its square,
     get room for the large and opposite coefficients that they need.
     """
     k = len(score)

@@ -1,13 +1,14 @@
-"""Dynamic logistic regression (McCormick et al. 2012), a period at a time, averaged over accounts of the drift.
+"""Dynamic logistic regression (McCormick et al. 2012), a period at a time, averaged over candidate models of the drift.
 
-At the typical patient, weighted as the likelihood weights patients, errors in the level and in the effects are
-uncorrelated. So each has its own bank of filters, and every pairing of their accounts comes at the cost of the sum.
+At the typical patient, weighted as the likelihood weights patients, errors in the intercept and in the effects are
+uncorrelated. So each has its own bank of filters, and every pairing of their candidates comes at the cost of the sum.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import reduce
 from math import ceil
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,22 +16,23 @@ from dynupdate.stats.logistic import Floats, expit
 from dynupdate.update.adaptive import effects, evidence, intercept, prior
 from dynupdate.update.adaptive.bank import advance, symmetric
 from dynupdate.update.adaptive.memory import Memory
-from dynupdate.update.cohort import Cohort
+from dynupdate.update.target import Rows
 
 FEWEST = 10  # patients whose averages may be stored as a centre or a scale
 CASE_MIX_YEARS = 2.0  # how long the typical patient is remembered
-NEW_SETTING_LEVEL, NEW_SETTING = 0.8, effects.Size(0.25, 0.3)  # how far off a published equation is likely to be
-LEEWAY = effects.Size(0.1)  # lets a large cohort take its parabola to where it is, however sure the filters are
+NEW_SETTING_INTERCEPT, NEW_SETTING = 0.8, effects.Size(0.25, 0.3)  # how far off a published equation is likely to be
+LEEWAY = effects.Size(
+    0.1
+)  # lets a large cohort take its Laplace approximation to where it is, however sure the filters are
 
 
-@dataclass(frozen=True, eq=False)
-class Forecast:
+class Forecast(NamedTuple):
     coefficients: Floats
     standard_errors: Floats
 
 
 def start(
-    baseline: Sequence[Cohort], later: Sequence[Cohort], *, years_per_period: float, published: Floats | None = None
+    baseline: Sequence[Rows], later: Sequence[Rows], *, years_per_period: float, published: Floats | None = None
 ) -> Memory:
     """The memory after the baseline's periods and then the `later` ones.
 
@@ -38,7 +40,7 @@ def start(
     """
     origin = np.zeros(baseline[0].x.shape[1]) if published is None else np.array(published, dtype=float)
     none = np.zeros(len(origin) - 1)
-    blank = intercept.begin(0, NEW_SETTING_LEVEL**2), effects.begin(effects.changes([NEW_SETTING], none)[0], none)
+    blank = intercept.begin(0, NEW_SETTING_INTERCEPT**2), effects.begin(effects.changes([NEW_SETTING], none)[0], none)
     memory = Memory(float(years_per_period), origin, none, none, 0.0, False, *blank)
     if sum(map(len, baseline)):
         x, y = _pooled(baseline)
@@ -47,12 +49,12 @@ def start(
     return reduce(absorb, later, _storable(replace(memory, just_adopted=True)))
 
 
-def absorb(memory: Memory, cohort: Cohort) -> Memory:
+def absorb(memory: Memory, rows: Rows) -> Memory:
     """The memory after one more calendar period, which may be empty."""
-    memory = _measure(memory, cohort.x)
-    z, offset = _standardised(memory, cohort.x), cohort.x @ memory.origin
-    memory = _learn_effects(memory, z, cohort.y, offset, memory.years_per_period, None)
-    memory = _learn_level(memory, z, cohort.y, offset, *effects.current(memory.effects))
+    memory = _measure(memory, rows.x)
+    z, offset = _standardised(memory, rows.x), rows.x @ memory.origin
+    memory = _learn_effects(memory, z, rows.y, offset, memory.years_per_period, None)
+    memory = _learn_intercept(memory, z, rows.y, offset, *effects.current(memory.effects))
     return _storable(replace(memory, just_adopted=False))
 
 
@@ -60,7 +62,7 @@ def forecast(memory: Memory, lead: float, span: int = 1) -> Forecast:
     """The equation for the `span` periods whose middle is `lead` periods after the last one absorbed."""
     years, k = memory.years_per_period, len(memory.scale)
     served = np.maximum(lead + np.arange(span) - (span - 1) / 2, 0)
-    path = intercept.ahead(memory.level, years, ceil(served[-1]))
+    path = intercept.ahead(memory.intercept, years, ceil(served[-1]))
     mean, variance = (np.interp(served, np.arange(len(path)), column).mean() for column in path.T)
     bank = memory.effects
     if lead > 0:
@@ -79,10 +81,12 @@ def recentre(memory: Memory, coefficients: Floats) -> Memory:
     """Continue from a person's choice of equation, as unsure as before and with no trend, step or season under way."""
     memory = replace(memory, origin=np.array(coefficients, dtype=float))
     bank = effects.begin(effects.current(memory.effects)[1], _whole(memory, np.zeros(len(memory.scale))))
-    return _storable(replace(memory, level=intercept.begin(0, intercept.current(memory.level)[1]), effects=bank))
+    return _storable(
+        replace(memory, intercept=intercept.begin(0, intercept.current(memory.intercept)[1]), effects=bank)
+    )
 
 
-def _develop(memory: Memory, baseline: Sequence[Cohort], x: Floats, y: Floats) -> Memory:
+def _develop(memory: Memory, baseline: Sequence[Rows], x: Floats, y: Floats) -> Memory:
     """Learn a prior from the whole baseline, then run the filters through it, so that they start knowing its drift.
 
     Effects go a year at a time, which keeps a long baseline quick. The pooled fit stands in for their early, rough
@@ -90,15 +94,15 @@ def _develop(memory: Memory, baseline: Sequence[Cohort], x: Floats, y: Floats) -
     """
     covariance, coefficients = prior.learn(_standardised(memory, x), y)
     pooled, years = coefficients[1:], memory.years_per_period
-    memory = replace(memory, level=intercept.begin(coefficients[0], 1), effects=effects.begin(covariance, pooled))
+    memory = replace(memory, intercept=intercept.begin(coefficients[0], 1), effects=effects.begin(covariance, pooled))
     for end in range(len(baseline), 0, -(year := round(1 / years)))[::-1]:
         periods = baseline[max(end - year, 0) : end]
         x, y = _pooled(periods)
         memory = _learn_effects(memory, _standardised(memory, x), y, np.zeros(len(y)), years * len(periods), pooled)
     covariance = effects.current(memory.effects)[1]
-    for cohort in baseline:
-        z = _standardised(memory, cohort.x)
-        memory = _learn_level(memory, z, cohort.y, np.zeros(len(cohort)), pooled, covariance)
+    for rows in baseline:
+        z = _standardised(memory, rows.x)
+        memory = _learn_intercept(memory, z, rows.y, np.zeros(len(rows)), pooled, covariance)
     return memory
 
 
@@ -108,16 +112,16 @@ def _learn_effects(memory: Memory, z: Floats, y: Floats, offset: Floats, years: 
     if len(y) and memory.scale.any():
         mean, covariance = effects.current(bank) if near is None else (near, 0.0)
         covariance = covariance + effects.changes([LEEWAY], whole)[0]
-        if data := evidence.about_effects(z, y, offset, intercept.current(memory.level)[0], mean, covariance):
+        if data := evidence.about_effects(z, y, offset, intercept.current(memory.intercept)[0], mean, covariance):
             bank = effects.observe(bank, data, years, whole)
     return replace(memory, effects=symmetric(bank))
 
 
-def _learn_level(memory: Memory, z: Floats, y: Floats, offset: Floats, mean: Floats, covariance: Floats) -> Memory:
-    """Given the effects' mean and covariance. Then the centre follows the case mix, and takes the level with it."""
-    bank = advance(memory.level, intercept.dynamics(memory.years_per_period, memory.just_adopted))
+def _learn_intercept(memory: Memory, z: Floats, y: Floats, offset: Floats, mean: Floats, covariance: Floats) -> Memory:
+    """Given the effects' mean and covariance. Then the centre follows the case mix, and takes the intercept with it."""
+    bank = advance(memory.intercept, intercept.dynamics(memory.years_per_period, memory.just_adopted))
     if not len(y):
-        return replace(memory, level=bank)
+        return replace(memory, intercept=bank)
     offset = offset + z @ np.append(0, mean)
     risk = expit(offset + intercept.current(bank)[0])
     totals = (risk * (1 - risk) + 1e-9) @ z
@@ -125,11 +129,13 @@ def _learn_level(memory: Memory, z: Floats, y: Floats, offset: Floats, mean: Flo
     blur = float(typical @ covariance @ typical)
     bank = intercept.observe(bank, offset, float(y.sum()), blur)
     if not memory.patients:
-        return replace(memory, level=bank)
+        return replace(memory, intercept=bank)
     patients = max(memory.patients * np.exp(-memory.years_per_period / CASE_MIX_YEARS), FEWEST) + len(y)
     share = len(y) / patients
     bank = intercept.shift(bank, share * float(typical @ mean), share**2 * blur)
-    return replace(memory, level=bank, centre=memory.centre + share * typical * memory.scale, patients=float(patients))
+    return replace(
+        memory, intercept=bank, centre=memory.centre + share * typical * memory.scale, patients=float(patients)
+    )
 
 
 def _measure(memory: Memory, x: Floats) -> Memory:
@@ -147,8 +153,8 @@ def _measure(memory: Memory, x: Floats) -> Memory:
     return memory
 
 
-def _pooled(cohorts: Sequence[Cohort]) -> tuple[Floats, Floats]:
-    return np.concatenate([cohort.x for cohort in cohorts]), np.concatenate([cohort.y for cohort in cohorts])
+def _pooled(periods: Sequence[Rows]) -> tuple[Floats, Floats]:
+    return np.concatenate([rows.x for rows in periods]), np.concatenate([rows.y for rows in periods])
 
 
 def _standardised(memory: Memory, x: Floats) -> Floats:
@@ -166,4 +172,4 @@ def _whole(memory: Memory, departures: Floats) -> Floats:
 
 
 def _storable(memory: Memory) -> Memory:
-    return replace(memory, level=symmetric(memory.level), effects=symmetric(memory.effects))
+    return replace(memory, intercept=symmetric(memory.intercept), effects=symmetric(memory.effects))

@@ -1,28 +1,24 @@
-"""Each patient's outcome at the horizon: 1, 0, or NaN where it is not known."""
+"""Reads how long each patient was followed and how that ended, from a flag, dates, or days and a status."""
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
 from datetime import date
 
 import numpy as np
+from numpy.typing import NDArray
 
 from dynupdate.config.data import DataSettings
 from dynupdate.data.cells import Cells, Gatherer
+from dynupdate.data.cohort import EVENT, EVENT_FREE, UNKNOWN, FollowUp
 from dynupdate.data.findings import Findings
-from dynupdate.periods import Days, Span
+from dynupdate.periods import Days
 from dynupdate.scoring.columns import NO_NUMBER, key_of, label_of, number_of
 from dynupdate.stats.logistic import Floats
 
 _FLAGS = dict.fromkeys(["yes", "y", "t"], "1") | dict.fromkeys(["no", "n", "f"], "0")
 _LISTED = 8  # a column with more values than this may hold measurements or dates, which are not to be shown
 _LONGEST = 150 * 366
-
-
-@dataclass(frozen=True, repr=False, eq=False)
-class Outcomes:
-    y: Floats
-    last_known: Days | None = None  # the day on which each patient's follow-up ended
+_DAY = np.timedelta64(1, "D")
 
 
 def flag_key(label: str) -> str:
@@ -31,43 +27,41 @@ def flag_key(label: str) -> str:
     return _FLAGS.get(key, key) if np.isnan(number) else label_of(number)
 
 
-def read_outcomes(
+def read_follow_up(
     data: DataSettings,
     columns: Mapping[str, tuple[Gatherer, Cells]],
     dates: Mapping[str, Days],
     findings: Findings,
-) -> Outcomes:
+) -> FollowUp:
     arrived = dates[data.date]
     if data.event_date:
-        event_day = dates[data.event_date]
-        findings.add(event_day < arrived, f"`{data.event_date}` is before `{data.date}`; correct one of them.")
-        ended = np.where(np.isnat(event_day), dates[data.last_contact], event_day) if data.last_contact else event_day
-        happened = (~np.isnat(event_day)).astype(np.float64)
+        days = (dates[data.event_date] - arrived) / _DAY
+        findings.add(days < 0, f"`{data.event_date}` is before `{data.date}`; correct one of them.")
+        cause = np.where(np.isnat(dates[data.event_date]), EVENT_FREE, EVENT).astype(np.int8)
+        # Without a last contact this is a register of events: no entry means no event.
+        days = np.where(
+            cause == EVENT, days, (dates[data.last_contact] - arrived) / _DAY if data.last_contact else np.inf
+        )
     elif not data.status:
-        return Outcomes(_flags(*columns[data.outcome], data, findings))
+        cause = _causes(*columns[data.outcome], data, findings)
+        return FollowUp(arrived, np.where(cause == EVENT_FREE, np.float32(np.inf), np.float32(0)), cause)
     else:
-        happened = _flags(*columns[data.status], data, findings)
+        cause = _causes(*columns[data.status], data, findings)
         if data.days:
-            ended = arrived + _days(*columns[data.days], data, findings)
+            days = _days(*columns[data.days], data, findings)
         else:
-            ended = dates[data.last_contact or ""]
-            findings.add(ended < arrived, f"`{data.last_contact}` is before `{data.date}`; correct one of them.")
+            days = (dates[data.last_contact or ""] - arrived) / _DAY
+            findings.add(days < 0, f"`{data.last_contact}` is before `{data.date}`; correct one of them.")
     # An event that is mistyped or coded as far ahead would pass for survival. A day is allowed for time zones.
     name = data.event_date or data.days or data.last_contact
     findings.add(
-        (happened == 1) & (ended > np.maximum(arrived, np.datetime64(date.today()) + 1)),
+        (cause == EVENT) & (days > np.maximum((np.datetime64(date.today()) + 1 - arrived) / _DAY, 0)),
         f"`{name}` puts the event in the future; correct it, or list it under `missing` in [data.columns.{name}].",
     )
-    horizon = _horizons(arrived, Span.parse(data.horizon))
-    y = np.full(len(arrived), np.nan)
-    y[(ended > horizon) | ((ended == horizon) & (happened == 0))] = 0
-    y[(ended <= horizon) & (happened == 1)] = 1
-    if data.event_date and not data.last_contact:  # a register of events: no entry means no event
-        y[happened == 0] = 0
-    return Outcomes(y, ended[~np.isnat(ended)])
+    return FollowUp(arrived, days.astype(np.float32), cause)
 
 
-def _flags(column: Gatherer, cells: Cells, data: DataSettings, findings: Findings) -> Floats:
+def _causes(column: Gatherer, cells: Cells, data: DataSettings, findings: Findings) -> NDArray[np.int8]:
     keys, name = [flag_key(label) for label in column.codes], column.name
     events, others = set(map(flag_key, data.event or ["1"])), set(map(flag_key, data.non_event))
     unknown = (NO_NUMBER - events - others) | set(map(flag_key, data.missing_in(name)))
@@ -88,10 +82,11 @@ def _flags(column: Gatherer, cells: Cells, data: DataSettings, findings: Finding
             f"`{name}` is not clearly an event or a non-event. Its values: {shown}. Correct it, or {remedy} in [data], "
             f"and those that mean not known under `missing` in [data.columns.{name}].",
         )
-    return np.array([np.nan if key in unknown else float(key in events) for key in keys])[cells.codes]
+    causes = dict.fromkeys(events, EVENT) | dict.fromkeys(unknown, UNKNOWN)
+    return np.array([causes.get(key, EVENT_FREE) for key in keys], np.int8)[cells.codes]
 
 
-def _days(column: Gatherer, cells: Cells, data: DataSettings, findings: Findings) -> "np.ndarray":
+def _days(column: Gatherer, cells: Cells, data: DataSettings, findings: Findings) -> Floats:
     codes = [key_of(code) for code in data.missing_in(column.name)]
     days = column.numbers(cells)
     days = np.where(np.isin(days, number_of(codes)), np.nan, days)
@@ -104,12 +99,4 @@ def _days(column: Gatherer, cells: Cells, data: DataSettings, findings: Findings
         f"`{column.name}` is not a number of days; correct it, or list its code under `missing` in "
         f"[data.columns.{column.name}].",
     )
-    return np.floor(np.where(wrong, np.nan, days)).astype("timedelta64[D]")
-
-
-def _horizons(arrived: Days, horizon: Span) -> Days:
-    """The same day of the month, or the month's last if it has no such day."""
-    month = arrived.astype("datetime64[M]")
-    same_day = (month + horizon.months).astype("datetime64[D]") + (arrived - month)
-    last_day = (month + horizon.months + 1).astype("datetime64[D]") - 1
-    return np.asarray(np.minimum(same_day, last_day) + horizon.days)
+    return np.floor(np.where(wrong, np.nan, days))

@@ -1,0 +1,116 @@
+"""The updaters that a config can name: the paper's five, a shrunken refit, and adaptive."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from math import exp
+
+from dynupdate.stats.logistic import Floats
+from dynupdate.update.adaptive import Adaptive
+from dynupdate.update.updater import KEEP, LikelihoodRatio, Occasion, Proposal, Updater
+from dynupdate.update.window import Window
+
+
+def keep(window: Window, current: Floats) -> Proposal:
+    return Proposal(KEEP, current, "The policy is never to update.")
+
+
+def intercept(window: Window, current: Floats) -> Proposal:
+    """logit P(y) = a + the current log odds. It cannot follow a change in effects."""
+    fitted, coefficients = window.shift(current), current.copy()
+    coefficients[0] += (shift := float(fitted.coefficients[0]))
+    odds = exp(min(shift, 99))
+    reason = f"The level moves by {shift:+.3f} log odds: every patient's odds are multiplied by {odds:.2f}."
+    return Proposal("intercept", coefficients, reason, converged=fitted.converged)
+
+
+def intercept_slope(window: Window, current: Floats) -> Proposal:
+    """logit P(y) = a + b x the current log odds (Cox 1958). Noisy with few events."""
+    fitted = window.line(current)
+    a, b = fitted.coefficients
+    coefficients = b * current
+    coefficients[0] += a
+    reason = f"Level and spread move: new log odds = {a:+.3f} {b:+.3f} x old log odds."
+    return Proposal("intercept-slope", coefficients, reason, converged=fitted.converged, inestimable=fitted.inestimable)
+
+
+def refit(window: Window, current: Floats) -> Proposal:
+    """Every coefficient afresh. It forgets the current model, so it overfits unless the window is large."""
+    fitted = window.refit(current)
+    reason = f"All {len(current)} coefficients are refitted on {window.patients:,} patients, {window.events:,} events."
+    return Proposal("refit", fitted.coefficients, reason, fitted.standard_errors, fitted.converged, fitted.inestimable)
+
+
+def shrunken_refit(window: Window, current: Floats) -> Proposal:
+    """From the recalibrated model towards the refit by max(0, 1 - df / chi-square) (after Steyerberg et al. 2004)."""
+    recalibrated, full = intercept_slope(window, current), window.refit(current)
+    statistic = 2 * (window.log_likelihood(full.coefficients) - window.log_likelihood(recalibrated.coefficients))
+    df = full.rank - 2
+    share = 1 - df / statistic if statistic > df > 0 else 0.0
+    blend = intercept(window, recalibrated.coefficients + share * (full.coefficients - recalibrated.coefficients))
+    return Proposal(
+        "shrunken-refit",
+        blend.coefficients,
+        f"{recalibrated.reason} Effects then move {share:.0%} of the way to the refit "
+        f"(chi-square {max(statistic, 0):.2f}, df {max(df, 0)}).",
+        converged=recalibrated.converged and full.converged and blend.converged,
+        inestimable=recalibrated.inestimable + full.inestimable,
+    )
+
+
+class OnWindow(Updater):
+    def __init__(self, name: str, update: Callable[[Window, Floats], Proposal]) -> None:
+        self.name, self.update = name, update
+
+    def propose(self, memory: None, occasion: Occasion) -> Proposal:
+        return self.update(occasion.window, occasion.champion.vector)
+
+
+class ClosedTest(Updater):
+    """The simplest update that a likelihood-ratio test against the refit accepts (Vergouwe et al. 2017).
+
+    Its alpha holds per look, so over years it will change a model that has not drifted.
+    """
+
+    name = "closed-test"
+
+    def propose(self, memory: None, occasion: Occasion) -> Proposal:
+        from scipy.special import chdtrc
+
+        window, current, alpha = occasion.window, occasion.champion.vector, occasion.policy.alpha
+        chosen = full = refit(window, current)
+        rank, best = window.refit(current).rank, window.log_likelihood(full.coefficients)
+        simpler = {"current model": keep, "new intercept": intercept, "new intercept and slope": intercept_slope}
+        tests = []
+        for parameters, (model, update) in enumerate(simpler.items()):
+            candidate = update(window, current)
+            statistic, df = max(0.0, 2 * (best - window.log_likelihood(candidate.coefficients))), rank - parameters
+            tests.append(LikelihoodRatio(model, statistic, df, float(chdtrc(df, statistic)) if df else 1.0))
+            if tests[-1].p >= alpha:
+                chosen = candidate
+                break
+        verdicts = "; ".join(
+            f"the {test.model} is {'rejected' if test.p < alpha else 'not rejected'} "
+            f"(chi-square {test.statistic:.2f}, df {test.df}, p {test.p:.3g})"
+            for test in tests
+        )
+        return replace(
+            chosen,
+            reason=f"Against the refit, {verdicts}." + (f" {chosen.reason}" if tests[0].p < alpha else ""),
+            converged=chosen.converged and full.converged,
+            inestimable=tuple(dict.fromkeys(full.inestimable + chosen.inestimable)),
+            tests=tuple(tests),
+        )
+
+
+UPDATERS = {
+    updater.name: updater
+    for updater in (
+        OnWindow("never", keep),
+        OnWindow("intercept", intercept),
+        OnWindow("intercept-slope", intercept_slope),
+        OnWindow("refit", refit),
+        ClosedTest(),
+        OnWindow("shrunken-refit", shrunken_refit),
+        Adaptive(),
+    )
+}

@@ -1,0 +1,82 @@
+"""What an updater is given, and what it returns."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from dynupdate.config.update import Policy
+from dynupdate.scoring.model import Model
+from dynupdate.stats.logistic import Floats
+from dynupdate.update.timeline import Timeline
+from dynupdate.update.window import Window
+
+KEEP, HELD = "keep", "held"  # the two actions that change nothing; any other names the kind of update
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Occasion:
+    """A period whose outcomes have just matured."""
+
+    period: int
+    past: Timeline  # up to that period
+    champion: Model
+    baseline: Model
+    policy: Policy
+    overruled: bool = False  # since the last period, a person has put back another model
+
+    @property
+    def window(self) -> Window:
+        return self.past.window(self.period, self.policy.window_size)
+
+    @property
+    def lead(self) -> float:
+        """Periods from this one to the middle of the time that an update would serve."""
+        return self.past.calendar.serves_from(self.period) - self.period + (self.policy.interval - 1) / 2
+
+
+@dataclass(frozen=True)
+class LikelihoodRatio:
+    """A simpler model tested against the refit."""
+
+    model: str
+    statistic: float
+    df: int
+    p: float
+
+
+@dataclass(frozen=True)
+class Proposal:
+    action: str
+    coefficients: Floats  # in the order of the champion's
+    reason: str
+    standard_errors: Floats | None = None
+    converged: bool = True
+    inestimable: tuple[str, ...] = ()
+    tests: tuple[LikelihoodRatio, ...] = ()
+
+
+class Updater:
+    """A strategy. Whatever it has learnt is its `memory`, which starts as None; the updater itself never changes."""
+
+    name: str
+    stateful = False  # a live job stores its memory with each period, and shows it every past period when it has none
+
+    def observe(self, memory: Any, occasion: Occasion) -> Any:
+        """The memory after one more period. It is called for every period, whether an update is due or not."""
+        return None
+
+    def propose(self, memory: Any, occasion: Occasion) -> Proposal:
+        raise NotImplementedError(f"{type(self).__name__} needs a method `propose`")
+
+    def dump(self, memory: Any) -> Any:
+        """The memory as JSON, which must hold aggregates only."""
+        return memory
+
+    def load(self, stored: Any) -> Any:
+        return stored
+
+
+def with_priors_named(reason: str, inestimable: tuple[str, ...]) -> str:
+    if not inestimable:
+        return reason
+    terms = ", ".join(f"`{term}`" for term in inestimable)
+    return f"{reason} Maximum likelihood does not exist for {terms}, so a weak prior guarded the fit."
