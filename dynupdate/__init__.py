@@ -14,12 +14,16 @@ os.environ.update(
 
 if TYPE_CHECKING:
     from dynupdate.project import Project as Project
+    from dynupdate.update.updater import Proposal as Proposal
+    from dynupdate.update.updater import Updater as Updater
 
 # Imported on first use, so that `dynupdate --help` does not wait for pandas.
 _HOMES = {
     "Project": "dynupdate.project",
     "InputError": "dynupdate.errors",
     "StoppedError": "dynupdate.project",
+    "Updater": "dynupdate.update.updater",
+    "Proposal": "dynupdate.update.updater",
     "load_config": "dynupdate.config",
     "compare": "dynupdate.study.compare",
 }

@@ -25,6 +25,7 @@ from dynupdate.job.plan import Request
 from dynupdate.job.status import Status, status
 from dynupdate.model.coefficient_table import coefficient_table
 from dynupdate.scoring.model import Model
+from dynupdate.update.updater import Updater
 
 if TYPE_CHECKING:
     from dynupdate.draft.project_files import Draft
@@ -169,7 +170,7 @@ class Project:
         self,
         *,
         data: pd.DataFrame | None = None,
-        strategies: Iterable[Any] | None = None,
+        strategies: Iterable[str | Updater] | None = None,
         intervals: Iterable[int] | None = None,
         windows: Iterable[int] | None = None,
         as_published: bool = False,
@@ -183,6 +184,7 @@ class Project:
     ) -> "Study":
         """What each strategy, interval and window would have done. It never touches the model registry.
 
+        A strategy is a built-in one's name, or an instance of your own subclass of `dynupdate.Updater`.
         `out` is a folder for the results: all of them, or without `report` only summary.csv and periods.csv. `log`
         records them in MLflow too. `as_published` is the paper's design, with no outcome delay and no guards.
         `cluster` is the address of a Dask scheduler, to which the encoded rows are then sent.

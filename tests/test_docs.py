@@ -54,6 +54,8 @@ def test_the_life_cycle_in_python():
     status = notebook["project"].status()
     assert [each["action"] for each in status.decisions] == ["approve", "reject", "rollback"]
     assert notebook["risks"].attrs["version"] == notebook["status"].challenger > status.champion == 1
+    brier = notebook["study"].summary.set_index("strategy")["brier"]
+    assert 0 < abs(brier["half-shift"] - brier["intercept"]) < 0.01
     assert notebook["risks"]["risk"].between(0, 1).all() and Path("report.html").exists()
 
 
