@@ -1,5 +1,6 @@
 """Real servers on loopback, for the slow tests."""
 
+import getpass
 import os
 import secrets
 import shutil
@@ -50,6 +51,30 @@ def postgres():
             yield create_database
         finally:
             call("pg_ctl", "-m", "immediate", "stop")
+
+
+@contextmanager
+def mariadb():
+    """The URL of an empty database."""
+    program = shutil.which("mariadbd", path=os.pathsep.join([os.environ["PATH"], "/usr/sbin"]))
+    if not program:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("MariaDB is not installed")
+    port, password = free_port(), secrets.token_hex(8)
+    with tempfile.TemporaryDirectory() as folder:
+        options = ["--no-defaults", f"--datadir={folder}/data", f"--user={getpass.getuser()}"]
+        options += ["--innodb-log-file-size=8M", "--skip-name-resolve"]
+        subprocess.run(["mariadb-install-db", *options, "--skip-test-db"], check=True, capture_output=True)
+        Path(folder, "start.sql").write_text(
+            f"CREATE DATABASE test;\nGRANT ALL ON test.* TO tester@'127.0.0.1' IDENTIFIED BY '{password}';\n"
+        )
+        options += ["--bind-address=127.0.0.1", f"--port={port}", f"--socket={folder}/socket"]
+        command = [program, *options, f"--init-file={folder}/start.sql"]
+        with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
+            try:
+                assert any("ready for connections" in line for line in server.stderr), "MariaDB did not start"
+                yield f"mariadb+pymysql://tester:{password}@127.0.0.1:{port}/test"
+            finally:
+                server.kill()
 
 
 @contextmanager

@@ -1,10 +1,8 @@
-"""A query, through SQLAlchemy. Nothing is committed, and no message holds the address, the password or a cell."""
+"""A query, sent once and as written. Nothing is committed, and no message holds the address, the password or a cell."""
 
 import os
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from datetime import date
 from pathlib import Path
 from typing import Any
 
@@ -15,33 +13,34 @@ from dynupdate.data.sources.table import Cutoff, Table, array_of, require
 from dynupdate.errors import InputError, UnavailableError
 
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
-_ENDING = re.compile(r";(?:[;\s]|--[^\n']*+)*+\Z")  # a subquery cannot have one
+_QUOTED = r"'[^']*+'|\"[^\"]*+\""
+_COMMENT = r"--[^\n]*+|/\*.*?\*/"
+# A closing semicolon belongs to the database's client, and Oracle's driver refuses one.
+_CLOSING = re.compile(rf"({_QUOTED}|{_COMMENT})|;(?:[;\s]|{_COMMENT})*+\Z", re.S)
+_REFUSED_LOGIN = r"password|authentication|access denied|login failed|not exist|unknown database"
+_BUSY = r"\block(ed)?\b|deadlock|time ?out|timed out|conflict with recovery"
+# Complaints about the query's own text. Any other may quote the cell that the database choked on.
+_ABOUT_THE_TEXT = (
+    r"no such (column|table|function)|unknown column|does(n't| not) exist|invalid (column name|object name|identifier)"
+    r"|syntax error|sql syntax|incorrect syntax|ambiguous|^(binder|catalog|parser) error|read.?only"
+)
+_MYSQL_BIT = 16  # the protocol's code for the type, whose cells arrive as bytes
 _FETCH = 50_000
-_NAME = "The query"
+_NO_TABLE = "`query` gives no table; write one SELECT."
 
 
 def open_query(source: str, query: str, folder: Path) -> Table:
-    engine = _engine(source, folder)
-    # The line break ends a last comment; a colon would otherwise mark a parameter.
-    inner = sa.text(_ENDING.sub("", query).replace(":", r"\:") + "\n").columns().subquery("source_rows")
-    with _connected(engine, rows_read=False) as connection:
-        headers = list(connection.execute(sa.select(sa.text("*")).select_from(inner).where(sa.false())).keys())
+    """The table can be read once. A cutoff is not passed on, since the query would have to be rewritten."""
+    url, statement = _url(source, folder), _CLOSING.sub(r"\1", query)
+    answer = _ask_duckdb(url, statement) if url.get_backend_name() == "duckdb" else _ask(url, statement)
+    headers = next(answer)
 
     def batches(positions: Sequence[int], cutoff: Cutoff | None) -> Iterator[list[pa.Array]]:
-        columns: list[sa.ColumnClause[Any]] = [sa.column(sa.quoted_name(header, True)) for header in headers]
-        statement = sa.select(*(columns[position] for position in positions)).select_from(inner)
-        with _connected(engine, rows_read=True) as connection:
-            if cutoff:
-                day = columns[cutoff.column]
-                sample = connection.scalar(sa.select(day).select_from(inner).where(day.is_not(None)).limit(1))
-                if isinstance(sample, date):
-                    statement = statement.where((day >= cutoff.day) | day.is_(None))
-                elif isinstance(sample, str):  # only ISO dates sort as text
-                    statement = statement.where((day >= str(cutoff.day)) | day.not_like("____-__-__%") | day.is_(None))
-            for rows in connection.execute(statement.execution_options(yield_per=_FETCH)).partitions():
-                yield [array_of(cells) for cells in zip(*rows, strict=True)]
+        for columns in answer:
+            chosen = (columns[position] for position in positions)
+            yield [cells if isinstance(cells, pa.Array) else array_of(cells) for cells in chosen]
 
-    return Table(_NAME, headers, batches)
+    return Table("The query", headers, batches)
 
 
 def _expanded(text: str) -> str:
@@ -50,45 +49,97 @@ def _expanded(text: str) -> str:
     return _VARIABLE.sub(lambda variable: os.environ[variable[1]], text)
 
 
-def _engine(source: str, folder: Path) -> sa.Engine:
+def _url(source: str, folder: Path) -> sa.URL:
     try:
         if "://" in source:  # filled in after parsing, so that a password may hold any character
             url = sa.make_url(source)
             parts = {part: getattr(url, part) for part in ("username", "password", "host", "database")}
             url = url.set(**{part: _expanded(text) for part, text in parts.items() if text})  # type: ignore[arg-type]
+        elif "://" in (source := _expanded(source)):
+            url = sa.make_url(source)
         else:
-            source = _expanded(source)
-            url = sa.make_url(source) if "://" in source else sa.URL.create("sqlite", database=source)
-        if url.get_backend_name() == "sqlite":
-            if not (path := folder / (url.database or "")).is_file():
-                raise InputError(f"There is no database file {path}; correct `source`.")
-            url = url.set(database=path.absolute().as_uri(), query={"mode": "ro", "uri": "true"})
-        elif url.drivername in ("postgres", "postgresql", "postgresql+psycopg"):
-            require("psycopg", "postgres")
-            url = url.set(drivername="postgresql+psycopg", query={"connect_timeout": "20", **url.query})
-        options = {"postgresql_readonly": True}
-        return sa.create_engine(url, poolclass=sa.NullPool, hide_parameters=True, execution_options=options)
-    except ImportError as error:
-        raise InputError(f"The database driver {error.name} is missing; install it with pip.") from None
+            url = sa.URL.create("duckdb" if source.endswith(".duckdb") else "sqlite", database=source)
     except (sa.exc.ArgumentError, ValueError):
         raise InputError("`source` is not a database URL like postgresql://user:${PASSWORD}@host/database.") from None
+    backend = url.get_backend_name()
+    if backend == "sqlite" or (backend == "duckdb" and url.database not in (None, "", ":memory:")):
+        if not (path := (folder / Path(url.database or "").expanduser()).absolute()).is_file():
+            raise InputError(f"There is no database file {path}; correct `source`.")
+        if backend == "sqlite":
+            return url.set(database=path.as_uri(), query={"mode": "ro", "uri": "true"})
+        return url.set(database=str(path), query={"access_mode": "read_only"})
+    if url.drivername in ("postgres", "postgresql", "postgresql+psycopg"):
+        require("psycopg", "postgres")
+        return url.set(drivername="postgresql+psycopg", query={"connect_timeout": "20", **url.query})
+    return url
 
 
-@contextmanager
-def _connected(engine: sa.Engine, *, rows_read: bool) -> Iterator[sa.Connection]:
-    connected = False
+def _engine(url: sa.URL) -> sa.Engine:
+    options = {"postgresql_readonly": True, "no_parameters": True}  # so that % and : in a query are only text
+    try:
+        return sa.create_engine(url, poolclass=sa.NullPool, execution_options=options)
+    except ImportError as error:
+        raise InputError(
+            f"The database driver {error.name} is missing; install it with pip, or name another in `source`, as in "
+            "mariadb+pymysql://."
+        ) from None
+    except (sa.exc.ArgumentError, ValueError):
+        raise InputError("`source` names a database, a driver or an option that SQLAlchemy does not know.") from None
+
+
+def _ask(url: sa.URL, query: str) -> Iterator[Sequence[Any]]:
+    """The headers, then the columns of each batch of rows."""
+    engine, connected = _engine(url), False
+    mysql = engine.name in ("mysql", "mariadb")
     try:
         with engine.connect() as connection:
             connected = True
-            yield connection
+            if mysql:  # a rollback would not undo DDL, nor a change to a MyISAM table
+                connection.exec_driver_sql("SET SESSION TRANSACTION READ ONLY")
+            with connection.exec_driver_sql(query, execution_options={"stream_results": True}) as result:
+                if not result.returns_rows:
+                    raise InputError(_NO_TABLE)
+                bits = [mysql and code == _MYSQL_BIT for _, code, *_ in result.cursor.description]
+                yield list(result.keys())
+                for rows in result.partitions(_FETCH):
+                    columns = zip(*rows, strict=True)
+                    yield [_from_bits(cells) if bit else cells for cells, bit in zip(columns, bits, strict=True)]
     except sa.exc.DBAPIError as error:
-        said, sqlite = str(error.orig).partition("\n")[0], engine.name == "sqlite"
-        if not connected and re.search("password|authentication|access denied|login failed|not exist", said, re.I):
-            raise InputError(
-                "The database refused the login; check the user, the database's name and the password's variable."
-            ) from None
-        if "is locked" in said if sqlite else not connected or isinstance(error, sa.exc.OperationalError):
-            raise UnavailableError("The database cannot be reached, or is busy; check `source`, or retry.") from None
-        # Once rows flow, a database quotes the cell that it choked on.
-        cause = type(error.orig).__name__ if rows_read else said[:200]
-        raise InputError(f"`query` failed ({cause}); try it in the database's own client.") from None
+        said = str(error.orig.args[-1] if error.orig and error.orig.args else "")
+        reached = (connected and not error.connection_invalidated) or engine.name == "sqlite"
+        raise _failure(said, type(error.orig).__name__, reached=reached) from None
+
+
+def _from_bits(cells: Sequence[Any]) -> list[Any]:
+    return [int.from_bytes(cell) if isinstance(cell, bytes) else cell for cell in cells]
+
+
+def _ask_duckdb(url: sa.URL, query: str) -> Iterator[Sequence[Any]]:
+    """As `_ask`, through DuckDB's own client, which keeps each column's type."""
+    duckdb = require("duckdb", "duckdb")
+    try:
+        with duckdb.connect(url.database or ":memory:", config=dict(url.query)) as connection:
+            if (relation := connection.sql(query)) is None:
+                raise InputError(_NO_TABLE)
+            reader = relation.to_arrow_reader(_FETCH)
+            yield reader.schema.names
+            for batch in reader:
+                yield batch.columns
+    except (duckdb.Error, pa.ArrowException, OSError) as error:
+        raise _failure(str(error), type(error).__name__, reached=True) from None
+
+
+def _failure(said: str, kind: str, *, reached: bool) -> InputError | UnavailableError:
+    said = said.partition("\n")[0]
+    unquoted = re.sub(_QUOTED, "", said).lower()
+    if not reached and re.search(_REFUSED_LOGIN, unquoted):
+        return InputError(
+            "The database refused the login; check the user, the database's name and the password's variable."
+        )
+    if reached and re.search(_ABOUT_THE_TEXT, unquoted):
+        return InputError(f"`query` failed ({said[:300]}); correct it.")
+    if not reached or re.search(_BUSY, unquoted):
+        return UnavailableError("The database cannot be reached, or is busy; check `source`, or retry.")
+    if "denied" in unquoted:
+        return InputError("`query` failed, as this user may not read all that it names; ask for the permission.")
+    return InputError(f"`query` failed ({kind}); try it in the database's own client.")
