@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from dynupdate.config.update import Policy
-from dynupdate.scoring.model import Encoding, Model, Term
+from dynupdate.scoring.encoding import Encoding, Term
+from dynupdate.scoring.model import Model
 from dynupdate.update.guards import Decision
 from dynupdate.update.step import State, step
 from dynupdate.update.strategies import UPDATERS

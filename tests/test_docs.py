@@ -112,7 +112,7 @@ def test_each_link_leads_somewhere(page):
             assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
 
 
-@pytest.mark.parametrize("page", ["configuration", "data", "formulas", "own-model", "review"])
+@pytest.mark.parametrize("page", ["configuration", "outcomes", "contract", "formulas", "own-model", "review"])
 def test_each_piece_of_config_is_valid(page):
     pieces = blocks(f"docs/{page}.md", "toml")
     assert pieces

@@ -11,8 +11,8 @@ from formulaic.errors import FormulaicError
 from formulaic.parser import DefaultFormulaParser
 
 from dynupdate.errors import InputError
+from dynupdate.scoring.encoding import MAX_TERMS
 from dynupdate.scoring.expressions import FUNCTIONS, column_name, function_name
-from dynupdate.scoring.model import MAX_TERMS
 
 MAX_LENGTH = 20_000
 ALLOWED_FUNCTIONS = sorted({*FUNCTIONS, "C", "cr", "ns"}, key=str.lower)

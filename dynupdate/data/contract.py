@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Self
 
 from dynupdate.errors import InputError
-from dynupdate.scoring.model import Encoding
+from dynupdate.scoring.encoding import Encoding
 
 MAX_CELLS = 1_000_000_000
 

@@ -14,7 +14,8 @@ from dynupdate.data.sources import Batch, open_file, read_batches
 from dynupdate.data.sources.table import Table, frame_table
 from dynupdate.errors import InputError
 from dynupdate.scoring.columns import key_of
-from dynupdate.scoring.model import Encoding, Model
+from dynupdate.scoring.encoding import Encoding
+from dynupdate.scoring.model import Model
 
 
 def score(model: Model, patients: pd.DataFrame | str | Path, data: DataSettings) -> pd.DataFrame:

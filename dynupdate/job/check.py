@@ -10,7 +10,7 @@ from dynupdate.job.intake import Intake
 from dynupdate.job.plan import Request, pull
 from dynupdate.job.queries import reading
 from dynupdate.scoring.columns import NO_NUMBER, key_of
-from dynupdate.scoring.model import Encoding
+from dynupdate.scoring.encoding import Encoding
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,8 @@ from dynupdate.data.extract import Extract
 from dynupdate.errors import InputError
 from dynupdate.model.baseline import Baseline, adopt_baseline, fit_baseline
 from dynupdate.model.contradiction import contradiction, on_trial
-from dynupdate.scoring.model import Encoding, Model
+from dynupdate.scoring.encoding import Encoding
+from dynupdate.scoring.model import Model
 from dynupdate.update.target import Admitted, Rows, Target
 from dynupdate.update.timeline import Timeline
 

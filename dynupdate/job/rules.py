@@ -5,7 +5,7 @@ import numpy as np
 from dynupdate.config import Config
 from dynupdate.data.extract import Extract
 from dynupdate.errors import InputError
-from dynupdate.scoring.model import Encoding
+from dynupdate.scoring.encoding import Encoding
 from dynupdate.update.target import Target
 
 

@@ -15,7 +15,13 @@ from mlflow.types import ColSpec, Schema
 from dynupdate.ledger.formats import write_document
 from dynupdate.scoring.model import Model
 
-_SCORER_SOURCES = ("scoring/expressions.py", "scoring/columns.py", "scoring/model.py", "ledger/served.py")
+_SCORER_SOURCES = (
+    "scoring/expressions.py",
+    "scoring/columns.py",
+    "scoring/encoding.py",
+    "scoring/model.py",
+    "ledger/served.py",
+)
 
 
 def model_files(equation: Model) -> dict[str, str]:

@@ -14,7 +14,8 @@ from dynupdate.model.freeze import freeze, learn_columns
 from dynupdate.model.learn_columns import checked
 from dynupdate.model.published import Published
 from dynupdate.scoring.columns import Column
-from dynupdate.scoring.model import Encoding, Model
+from dynupdate.scoring.encoding import Encoding
+from dynupdate.scoring.model import Model
 from dynupdate.update.timeline import Timeline
 from dynupdate.update.updater import with_priors_named
 

@@ -14,7 +14,8 @@ from dynupdate.data.sources import open_file, read_batches
 from dynupdate.data.spreadsheet import as_meant
 from dynupdate.errors import InputError
 from dynupdate.scoring.columns import key_of, label_of, number_of
-from dynupdate.scoring.model import MAX_TERMS, Model
+from dynupdate.scoring.encoding import MAX_TERMS
+from dynupdate.scoring.model import Model
 
 _TERM = ("term", "name", "variable", "predictor", "parameter", "")  # R and pandas leave the first header empty
 _COEFFICIENT = ("coefficient", "coef", "coef.", "estimate", "beta", "value")

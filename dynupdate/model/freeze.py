@@ -17,8 +17,8 @@ from dynupdate.config.formula import Formula
 from dynupdate.errors import InputError
 from dynupdate.model.learn_columns import learn_column, rounded_outwards
 from dynupdate.scoring.columns import Column, Rules
+from dynupdate.scoring.encoding import MAX_TERMS, Encoding, Factor, Term
 from dynupdate.scoring.expressions import column_name, evaluate, function_name
-from dynupdate.scoring.model import MAX_TERMS, Encoding, Factor, Term
 from dynupdate.stats.logistic import Floats
 
 INTERCEPT = "Intercept"

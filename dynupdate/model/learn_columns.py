@@ -12,7 +12,7 @@ import pandas as pd
 from dynupdate.config.formula import Formula
 from dynupdate.errors import InputError
 from dynupdate.scoring.columns import MAX_LEVELS, NO_NUMBER, Column, Rules, key_of, number_of, whole
-from dynupdate.scoring.model import Encoding
+from dynupdate.scoring.encoding import Encoding
 from dynupdate.stats.logistic import Floats
 
 _MARGIN = 1.5  # widths of the baseline's range beyond which a value is implausible

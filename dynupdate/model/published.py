@@ -16,8 +16,9 @@ from dynupdate.model.freeze import freeze
 from dynupdate.model.learn_columns import checked, holds_numbers, learn_column
 from dynupdate.model.spellings import Multiplicand, key_of_term, parts_of, stated_calls
 from dynupdate.scoring.columns import NO_NUMBER, Column, Rules, key_of, whole
+from dynupdate.scoring.encoding import Encoding
 from dynupdate.scoring.expressions import column_name
-from dynupdate.scoring.model import Encoding, Model
+from dynupdate.scoring.model import Model
 
 _NOT_KNOWN = (NO_NUMBER - {"none"}) | {"unknown", "not known", "missing"}  # never taken for the reference unasked
 

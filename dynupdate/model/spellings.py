@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 from dynupdate.config.formula import Formula, reference_to
 from dynupdate.scoring.columns import key_of, label_of
+from dynupdate.scoring.encoding import Term
 from dynupdate.scoring.expressions import column_name, function_name
-from dynupdate.scoring.model import Term
 
 _INTERCEPTS = {"intercept", "(intercept)", "const", "constant", "(constant)", "_cons"}
 _WITH_CONSTANTS = {"center", "scale", "poly", "bs", "rcs"}

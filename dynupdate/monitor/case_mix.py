@@ -16,7 +16,8 @@ import pandas as pd
 from dynupdate.documents import Part
 from dynupdate.monitor.profile import FEWEST
 from dynupdate.scoring.columns import Column, key_of
-from dynupdate.scoring.model import Encoding, Model
+from dynupdate.scoring.encoding import Encoding
+from dynupdate.scoring.model import Model
 from dynupdate.stats.logistic import Floats, expit
 from dynupdate.stats.metrics import z_for
 

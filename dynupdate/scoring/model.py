@@ -3,93 +3,16 @@
 This package is copied into every registered version, so it may import only numpy, pandas and scipy.
 """
 
-import ast
 from dataclasses import asdict, dataclass, replace
-from functools import cached_property, lru_cache, reduce
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from dynupdate.scoring.columns import Column, Problems, Rules, find_column
-from dynupdate.scoring.expressions import evaluate
-
-MAX_TERMS = 250
-_MAX_TEXT = 20_000  # characters in one term
-
-
-@dataclass(frozen=True)
-class Factor:
-    """One multiplicand of a term: an expression, one column of a basis, or a flag for one level of a category."""
-
-    expression: str
-    index: int | None = None
-
-
-@dataclass(frozen=True)
-class Term:
-    name: str
-    factors: tuple[Factor, ...] = ()  # the intercept has none
-
-
-@dataclass(frozen=True)
-class Encoding:
-    formula: str
-    columns: tuple[Column, ...]
-    terms: tuple[Term, ...]
-
-    def __post_init__(self) -> None:
-        longest = max((sum(len(f.expression) + 1 for f in term.factors) for term in self.terms), default=0)
-        if len(self.terms) > MAX_TERMS or len(self.columns) > 2 * MAX_TERMS or longest > _MAX_TEXT:
-            raise ValueError(f"an equation takes up to {MAX_TERMS} terms, each of up to {_MAX_TEXT:,} characters")
-
-    @property
-    def names(self) -> tuple[str, ...]:
-        return tuple(term.name for term in self.terms)
-
-    @cached_property
-    def _trees(self) -> dict[str, ast.expr]:
-        expressions = (factor.expression for term in self.terms for factor in term.factors)
-        return {expression: ast.parse(expression, mode="eval").body for expression in expressions}
-
-    @property
-    def rules(self) -> dict[str, Rules]:
-        return {column.name: column.rules for column in self.columns}
-
-    def code_of(self, name: str, label: str) -> int:
-        code = next((column.code_of(label) for column in self.columns if column.name == name), -1)
-        if code < 0:
-            raise ValueError(f'`{name}` has no level "{label}"')
-        return code
-
-    def read(self, frame: pd.DataFrame) -> tuple[dict[str, NDArray[Any]], Problems]:
-        """Each predictor under its contract."""
-        present = frame.columns.tolist()
-        headers = {column.name: find_column(column.name, present) for column in self.columns}
-        if absent := [f"`{name}`" for name, header in headers.items() if header is None]:
-            raise ValueError(f"the model needs the column {', '.join(absent)}")
-        problems = Problems(len(frame))
-        return {column.name: column.read(frame[headers[column.name]], problems) for column in self.columns}, problems
-
-    def encode(self, frame: pd.DataFrame) -> tuple[NDArray[np.float64], Problems]:
-        """The design matrix, one row for each row of `frame`. Rows that have a problem hold nothing usable."""
-        values, problems = self.read(frame)
-        x = np.empty((len(frame), len(self.terms)), order="F")
-
-        @lru_cache(maxsize=4)  # neighbouring terms share a basis; holding every result would double the memory
-        def result_of(expression: str) -> Any:
-            return evaluate(self._trees[expression], values, self.code_of)
-
-        with np.errstate(all="ignore"):
-            for position, term in enumerate(self.terms):
-                parts = (
-                    result_of(f.expression)[..., slice(None) if f.index is None else f.index] for f in term.factors
-                )
-                x[:, position] = cells = reduce(np.multiply, parts) if term.factors else 1.0
-                if not -1e100 < np.min(cells, initial=0) <= np.max(cells, initial=0) < 1e100:
-                    problems.add(~(np.abs(x[:, position]) < 1e100), f"`{term.name}` is undefined")
-        return x, problems
+from dynupdate.scoring.columns import Problems
+from dynupdate.scoring.encoding import Encoding
 
 
 @dataclass(frozen=True)
@@ -141,18 +64,6 @@ class Model:
 
     @classmethod
     def from_json(cls, document: dict[str, Any]) -> Self:
-        stored, errors = document["encoding"], document["standard_errors"]
-        encoding = Encoding(
-            stored["formula"],
-            tuple(Column(**_frozen(each) | {"rules": Rules(**_frozen(each["rules"]))}) for each in stored["columns"]),
-            tuple(Term(each["name"], tuple(Factor(**f) for f in each["factors"])) for each in stored["terms"]),
-        )
+        encoding, errors = Encoding.from_json(document["encoding"]), document["standard_errors"]
         coefficients = tuple(document["coefficients"][name] for name in encoding.names)
         return cls(encoding, coefficients, errors and tuple(errors[name] for name in encoding.names))
-
-
-def _frozen(value: Any) -> Any:
-    """JSON's lists as tuples again."""
-    if isinstance(value, dict):
-        return {key: _frozen(item) for key, item in value.items()}
-    return tuple(map(_frozen, value)) if isinstance(value, list) else value

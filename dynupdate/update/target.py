@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 from dynupdate.data.cohort import Cohort
 from dynupdate.data.contract import RowFlow
 from dynupdate.periods import Days, Span
-from dynupdate.scoring.model import Encoding, Model
+from dynupdate.scoring.encoding import Encoding
+from dynupdate.scoring.model import Model
 from dynupdate.stats.logistic import Floats, expit
 
 
