@@ -13,6 +13,7 @@ from dynupdate.monitor.case_mix import Mix, early_warnings
 from dynupdate.scoring.columns import Rules
 from dynupdate.scoring.model import Model
 from dynupdate.stats.estimate import estimate
+from dynupdate.stats.metrics import Sample
 from dynupdate.study.simulate import FORMULA, simulate_registry
 
 HISTORIES = int(sys.argv[1]) if len(sys.argv) > 1 else 500
@@ -30,7 +31,7 @@ def watched(rng, volumes, truth, model=TRUTH, watch=None):
     for volume in volumes:
         rows = rng.integers(len(TRUTH), size=volume)
         y = (rng.random(volume) < expit(truth[rows])).astype(float)
-        watch = watch.after(y, model[rows], SETTINGS, 4)
+        watch = watch.after(Sample.of(y, expit(model[rows])), SETTINGS, 4)
         yield watch
 
 

@@ -23,7 +23,7 @@ for path in sorted(Path(os.environ["DYNUPDATE_SHARED"], "data").glob("*.toml")):
     y, log_odds = map(np.concatenate, zip(*parts, strict=True))
     exact = Sample.of(y, expit(log_odds))
     for view, groups, resolution in (("everyone", 100, FINE), ("as a subgroup", 20, COARSE)):
-        pool = Pool(resolution=resolution).plus(Profile.of(*part, groups) for part in parts)
+        pool = Pool(resolution=resolution).plus(Profile.of(Sample.of(y, expit(x)), groups) for y, x in parts)
         right, found, both = measures(exact, 0.95), pool.measures(0.95), (exact, pool.sample())
         errors = {
             name: np.abs(np.subtract(right[name], found[name])).max()

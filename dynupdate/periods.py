@@ -17,6 +17,7 @@ from dynupdate.errors import InputError
 Unit = Literal["month", "quarter", "year"]
 Days = NDArray[np.datetime64]
 
+DAYS_A_MONTH = 365.25 / 12
 MONTHS: dict[Unit, int] = {"month": 1, "quarter": 3, "year": 12}
 _LABELS: dict[Unit, tuple[str, str]] = {
     "month": (r"([12]\d{3})[-/ m](0?[1-9]|1[0-2])", "2009-12"),
@@ -24,6 +25,14 @@ _LABELS: dict[Unit, tuple[str, str]] = {
     "year": (r"([12]\d{3})()", "2009"),
 }
 _SPANS = {"day": (0, 1), "week": (0, 7), "month": (1, 0), "quarter": (3, 0), "year": (12, 0)}
+
+
+def days_in_months(starts: Days, months: int | NDArray[np.int64]) -> NDArray[np.int32]:
+    """Days to the same day of a later month, or to that month's last if it has no such day."""
+    month = starts.astype("datetime64[M]")
+    same_day = (month + months).astype("datetime64[D]") + (starts - month)
+    last_day = (month + months + 1).astype("datetime64[D]") - 1
+    return np.asarray((np.minimum(same_day, last_day) - starts).astype(np.int32))
 
 
 @dataclass(frozen=True)
@@ -43,6 +52,15 @@ class Span:
             raise ValueError("the limit is 100 years")
         return span
 
+    @property
+    def mean_days(self) -> float:
+        return self.months * DAYS_A_MONTH + self.days
+
+    @property
+    def nominal_days(self) -> int:
+        """As registries count it when they close follow-up: 30 days to a month, and 365 to a year."""
+        return self.months // 12 * 365 + self.months % 12 * 30 + self.days
+
     def after(self, day: date) -> date:
         """A month's last day stays a last day: six months after 30 June is 31 December."""
         year, month = divmod(day.year * 12 + day.month - 1 + self.months, 12)
@@ -51,14 +69,11 @@ class Span:
         return date(year, month + 1, last if at_month_end else min(day.day, last)) + timedelta(self.days)
 
     def days_from(self, starts: Days) -> NDArray[np.int32]:
-        """Days to the same day of the month after each start, or to the month's last if it has no such day."""
+        """Its length in days from each start."""
         if not (self.months and len(starts)):
             return np.full(len(starts), self.days, np.int32)
         every_day = np.arange(starts.min(), starts.max() + 1)  # far fewer than the patients
-        month = every_day.astype("datetime64[M]")
-        same_day = (month + self.months).astype("datetime64[D]") + (every_day - month)
-        last_day = (month + self.months + 1).astype("datetime64[D]") - 1
-        lengths = (np.minimum(same_day, last_day) - every_day).astype(np.int32) + self.days
+        lengths = days_in_months(every_day, self.months) + self.days
         return np.asarray(lengths[(starts - every_day[0]).view(np.int64)])
 
 
@@ -105,9 +120,13 @@ class Calendar:
     def end(self, period: int) -> date:
         return self.start(period + 1) - timedelta(1)
 
+    def cut_off(self, period: int) -> date:
+        """The last day whose events are all on record when the period matures."""
+        return self.horizon.after(self.end(period))
+
     def matures(self, period: int) -> date:
         """The day on which every outcome of the period is known, for survivors as for deaths."""
-        return self.reporting_delay.after(self.horizon.after(self.end(period)))
+        return self.reporting_delay.after(self.cut_off(period))
 
     def serves_from(self, period: int) -> int:
         """The first period that starts after `period` has matured."""

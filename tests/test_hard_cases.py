@@ -51,8 +51,8 @@ def test_tied_deciles():
     y, p = np.array([0.0, 1, 0, 0, 0, 0, 0, 0, 1, 1]), np.array([0.1] * 8 + [0.5, 0.9])
     expected = (1 - 0.8) ** 2 / 0.72 + 0.25 / 0.25 + 0.01 / 0.09
     for order in (np.arange(10), np.random.default_rng(0).permutation(10)):
-        assert metrics.hosmer_lemeshow(y[order], p[order]) == pytest.approx((expected, 3))
-    assert np.isnan(metrics.hosmer_lemeshow(y[:8], p[:8])[0])
+        assert metrics.hosmer_lemeshow(Sample.of(y[order], p[order])) == pytest.approx((expected, 3))
+    assert np.isnan(metrics.hosmer_lemeshow(Sample.of(y[:8], p[:8]))[0])
 
 
 def test_a_chance_of_surviving(tmp_path):
@@ -65,7 +65,7 @@ def test_a_chance_of_surviving(tmp_path):
 
 
 def test_ties_at_the_threshold():
-    sample = Sample(np.array([1.0, 0, 1, 0]), np.array([0.2, 0.2, 0.5, 0.1]), np.ones(4))
+    sample = Sample.of(np.array([1.0, 0, 1, 0]), np.array([0.2, 0.2, 0.5, 0.1]))
     assert net_benefit(sample, 0.2, 0.95).value == pytest.approx(0.4375)
 
 

@@ -12,6 +12,8 @@ from dynupdate.periods import Span
 from dynupdate.scoring.columns import Rules, key_of, label_of
 
 _PER_DAY = {"days": 1, "seconds": 86_400, "milliseconds": 86_400_000}
+DURATIONS = ("days", "months", "years")  # the keys that can name the length of follow-up
+_TIMES = ("event_date", "last_contact", *DURATIONS, "status")
 
 
 def _span(text: str) -> str:
@@ -21,7 +23,8 @@ def _span(text: str) -> str:
 
 SpanText = Annotated[str, BeforeValidator(label_of), AfterValidator(_span)]
 Label = Annotated[str, BeforeValidator(lambda x: label_of(x) if isinstance(x, str | int | float | date) else x)]
-Labels = Annotated[tuple[Label, ...], BeforeValidator(lambda x: x if isinstance(x, list | tuple) else [x])]
+OneOrMany = BeforeValidator(lambda x: x if isinstance(x, list | tuple) else [x])
+Labels = Annotated[tuple[Label, ...], OneOrMany]
 AnyCase = BeforeValidator(lambda x: x.strip().lower() if isinstance(x, str) else x)
 Day = date
 
@@ -87,11 +90,17 @@ class DataSettings(FileSettings):
     outcome: str = "outcome"
     event: Labels = ()
     non_event: Labels = ()
+    competing: Labels | None = None  # an empty list says that no value is one
+    event_name: str = Field("the event", min_length=1, max_length=60)
+    event_is: Annotated[Literal["harm", "benefit"], AnyCase] = "harm"
     event_date: str | None = None
     last_contact: str | None = None
     days: str | None = None
+    months: str | None = None
+    years: str | None = None
     status: str | None = None
     horizon: SpanText
+    earlier_horizons: Annotated[tuple[SpanText, ...], OneOrMany, Field(max_length=12)] = ()
     reporting_delay: SpanText = "0 days"
     followed_until: Literal["today"] | Day | None = None
     max_unknown: float = Field(0.1, ge=0, le=1)
@@ -128,17 +137,28 @@ class DataSettings(FileSettings):
     def _consistent(self) -> Self:
         if not self.query and re.search(r"://|\$\{|\.(db|sqlite3?)$", self.source):
             raise ValueError('a database needs a `query`, such as "SELECT * FROM registry"')
-        given = {key for key in ("event_date", "last_contact", "days", "status") if getattr(self, key)}
-        ways = ({"event_date"}, {"event_date", "last_contact"}, {"status", "days"}, {"status", "last_contact"})
+        given = {key for key in _TIMES if getattr(self, key)}
+        ways = (
+            {"event_date"},
+            {"event_date", "last_contact"},
+            *({"status", end} for end in (*DURATIONS, "last_contact")),
+        )
         if given and (given not in ways or self.outcome != "outcome"):
             raise ValueError(
-                "give the outcome one way: `outcome`; or `event_date` with `last_contact`; or `status` with `days` "
-                "or with `last_contact`"
+                "give the outcome one way: `outcome`; or `event_date` with `last_contact`; or `status` with one of "
+                "`days`, `months`, `years` and `last_contact`"
             )
         if self.event_date and (self.event or self.non_event):
             raise ValueError("`event` and `non_event` do not go with `event_date`, where any date is an event")
-        if set(map(key_of, self.event)) & set(map(key_of, self.non_event)):
-            raise ValueError("`event` and `non_event` share a value; keep it in one")
+        if self.competing and not self.status:
+            raise ValueError("`competing` lists values of `status`; give the outcome as a `status` with its time")
+        values = [key for each in (self.event, self.non_event, self.competing or ()) for key in set(map(key_of, each))]
+        if len(set(values)) < len(values):
+            raise ValueError("two of `event`, `non_event` and `competing` share a value; keep it in one")
+        if self.earlier_horizons and not self.timed:
+            raise ValueError("`earlier_horizons` needs event times; give `status` with `days`, or `event_date`")
+        if any(Span.parse(each).mean_days >= Span.parse(self.horizon).mean_days for each in self.earlier_horizons):
+            raise ValueError("each of `earlier_horizons` must be shorter than `horizon`")
         if len(set(map(key_of, self.roles.values()))) < len(self.roles):
             raise ValueError(f"{', '.join(f'`{role}`' for role in self.roles)} must each name a different column")
         return self
@@ -146,9 +166,7 @@ class DataSettings(FileSettings):
     @property
     def roles(self) -> dict[str, str]:
         """The columns that are not predictors, by the setting that names each."""
-        derived = {
-            key: name for key in ("event_date", "last_contact", "days", "status") if (name := getattr(self, key))
-        }
+        derived = {key: name for key in _TIMES if (name := getattr(self, key))}
         return {"id": self.id, "date": self.date} | (derived or {"outcome": self.outcome})
 
     @property
@@ -164,4 +182,5 @@ class DataSettings(FileSettings):
         horizon = Span.parse(self.horizon)
         columns = {role: key_of(name) for role, name in self.roles.items() if role not in ("id", "date")}
         event = {"event": ", ".join(sorted(map(key_of, self.event)))} if self.event else {}
+        event["competing"] = ", ".join(sorted(map(key_of, self.competing or ())))
         return columns | event | {"horizon": f"{horizon.months} months {horizon.days} days"}

@@ -39,6 +39,7 @@ class Policy(Settings):
     interval: Periods = 1
     window: Periods | None = None
     promotion: Literal["auto", "review"] = "auto"
+    early: bool = True  # where the updater can, it also learns from the follow-up so far of immature patients
     alpha: float = Field(0.05, gt=0, lt=1)
     min_events: int = Field(5, ge=1)
     max_shift: float = Field(1.5, gt=0, le=100)

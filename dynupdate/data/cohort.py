@@ -1,6 +1,7 @@
 """A period's patients as the source gives them. Nothing here has a repr, so that no traceback can print a patient."""
 
 from dataclasses import dataclass
+from datetime import date
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,17 @@ from numpy.typing import NDArray
 from dynupdate.periods import Days, Span
 from dynupdate.stats.logistic import Floats
 
-UNKNOWN, EVENT_FREE, EVENT = -1, 0, 1  # how follow-up ended
+UNKNOWN, EVENT_FREE, EVENT, COMPETING = -1, 0, 1, 2  # how follow-up ended
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Seen:
+    """Whoever has neither had the event nor been lost is a known non-event, as after a competing event."""
+
+    event: NDArray[np.bool_]
+    lost: NDArray[np.bool_]
+    days_at_risk: NDArray[np.intp]  # of being lost; on one day, events come before losses
+    elapsed: Floats  # the share of the horizon that had passed
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -26,12 +37,26 @@ class FollowUp:
         return FollowUp(self.arrival[rows], self.days[rows], self.cause[rows])
 
     def outcomes(self, horizon: Span) -> Floats:
-        """1 for an event within the horizon, 0 for none, and NaN where that is not known."""
+        """1 for an event within the horizon, 0 if followed to it without one, else NaN. Fingerprints rest on this."""
         last_day = horizon.days_from(self.arrival)
         y = np.full(len(self.days), np.nan)
-        y[(self.days > last_day) | ((self.days == last_day) & (self.cause == EVENT_FREE))] = 0
+        y[(self.days > last_day) | ((self.days == last_day) & np.isin(self.cause, (EVENT_FREE, COMPETING)))] = 0
         y[(self.days <= last_day) & (self.cause == EVENT)] = 1
         return y
+
+    def seen_until(self, horizon: Span, cut_off: date = date.max) -> "Seen":
+        """What was known of each patient at their horizon, or on the day `cut_off` if that came first."""
+        length = horizon.days_from(self.arrival)
+        until = np.minimum(length, (np.datetime64(cut_off) - self.arrival).astype(np.int32))
+        event, competing = ((self.cause == cause) & (self.days <= until) for cause in (EVENT, COMPETING))
+        enough = np.minimum(until, horizon.nominal_days)
+        lost = ~event & ~competing & (self.days < enough)
+        return Seen(
+            event,
+            lost,
+            np.where(lost, self.days + 1, np.fmin(self.days, enough)).astype(np.intp),
+            until / np.maximum(length, 1),
+        )
 
 
 @dataclass(frozen=True, repr=False, eq=False)

@@ -13,8 +13,9 @@ MAX_CELLS = 1_000_000_000
 @dataclass(frozen=True)
 class RowFlow:
     rows: int = 0
-    unknown: int = 0  # outcome empty, or lost before the horizon
+    unknown: int = 0  # no outcome or follow-up is recorded
     left_out: dict[str, int] = field(default_factory=dict)  # of the rest, by cause
+    lost: int = 0  # of the patients: last seen event-free before the horizon
 
     @property
     def patients(self) -> int:
@@ -22,11 +23,11 @@ class RowFlow:
 
     @classmethod
     def total(cls, flows: Iterable["RowFlow"]) -> Self:
-        rows, unknown, left_out = 0, 0, dict[str, int]()
+        rows, unknown, lost, left_out = 0, 0, 0, dict[str, int]()
         for flow in flows:
-            rows, unknown = rows + flow.rows, unknown + flow.unknown
+            rows, unknown, lost = rows + flow.rows, unknown + flow.unknown, lost + flow.lost
             left_out |= {cause: left_out.get(cause, 0) + count for cause, count in flow.left_out.items()}
-        return cls(rows, unknown, left_out)
+        return cls(rows, unknown, left_out, lost)
 
     def breach(self, place: str, limit: float) -> str | None:
         """The problem, if more than the share `limit` of the rows is left out."""

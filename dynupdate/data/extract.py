@@ -5,7 +5,7 @@ Of every row, only the id, the dates, the outcome and a hash are held; predictor
 
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import date
 from itertools import pairwise
 from pathlib import Path
@@ -16,10 +16,10 @@ import pandas as pd
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from dynupdate.config.data import DataSettings
+from dynupdate.config.data import DURATIONS, DataSettings
 from dynupdate.data import fingerprint
 from dynupdate.data.cells import Cells, Gatherer, doubts_about_decimals, joined
-from dynupdate.data.cohort import Cohort, FollowUp
+from dynupdate.data.cohort import UNKNOWN, Cohort, FollowUp
 from dynupdate.data.dates import Dates, orders_of
 from dynupdate.data.findings import Findings
 from dynupdate.data.follow_up import read_follow_up
@@ -38,8 +38,10 @@ class Tally:
 
     rows: int = 0
     events: int = 0
-    unknown: int = 0  # outcome empty, or lost before the horizon
+    unknown: int = 0  # outcome empty, or follow-up ended before the horizon
     fingerprint: str = ""  # of dates, outcomes and predictors; the same for any row order and file format
+    empty: int = field(default=0, compare=False)  # no outcome or follow-up is recorded
+    lost: int = field(default=0, compare=False)  # last seen event-free before the horizon
 
 
 @dataclass(frozen=True)
@@ -96,9 +98,9 @@ class _Reading:
             if role in ("date", "event_date", "last_contact")
         }
         self.outcome: dict[str, tuple[Gatherer, list[Cells]]] = {
-            name: (Gatherer(name, data.decimal, text=role != "days"), [])
+            name: (Gatherer(name, data.decimal, text=role not in DURATIONS), [])
             for role, name in data.roles.items()
-            if role in ("outcome", "status", "days")
+            if role in ("outcome", "status", *DURATIONS)
         }
         self.columns: dict[str, tuple[Gatherer, list[Cells]]] = {
             name: (Gatherer(name, data.decimal, text=name in wanted.labels or name not in wanted.predictors), [])
@@ -200,7 +202,10 @@ class _Reading:
         if self.wanted.fingerprints:
             dated = fingerprint.mixed(hashes, follow_up.arrival.view(np.uint64))
             digest = fingerprint.of_period(fingerprint.mixed(dated, fingerprint.of_numbers(y)))
-        return Tally(len(y), int((y == 1).sum()), int(np.isnan(y).sum()), digest)
+        early = follow_up[np.isnan(y)]
+        empty = np.isnan(early.days) | (early.cause == UNKNOWN)
+        lost = early[~empty].seen_until(self.calendar.horizon).lost
+        return Tally(len(y), int((y == 1).sum()), len(empty), digest, int(empty.sum()), int(lost.sum()))
 
 
 def _as_slice(rising: NDArray[np.int32]) -> slice | NDArray[np.int32]:

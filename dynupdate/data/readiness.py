@@ -3,9 +3,14 @@
 from dataclasses import dataclass
 from datetime import date
 
+import numpy as np
+
 from dynupdate.config.data import DataSettings
 from dynupdate.data.extract import Extract, Tally
 from dynupdate.periods import Calendar
+
+_LEAST_FOLLOWED = 0.15  # of the patients without an event
+_FEW_LOST = 5  # fewer cannot do much harm, and must not hold up a small period for ever
 
 
 @dataclass(frozen=True)
@@ -30,7 +35,8 @@ def first_waiting(
             label, tallies = f"The baseline (to {label})", [t for p, t in extract.tallies.items() if p <= first]
         else:
             tallies = [extract.tallies.get(period, Tally())]
-        rows, unknown = sum(tally.rows for tally in tallies), sum(tally.unknown for tally in tallies)
+        rows, events, empty, lost = np.sum([(t.rows, t.events, t.empty, t.lost) for t in [Tally(), *tallies]], axis=0)
+        event_free = rows - events - empty
         if as_of < matures:
             return Waiting(period, matures, f"{label} waits: it matures on {matures}.", overdue=False)
         if period > calendar.containing(extract.newest):
@@ -40,10 +46,12 @@ def first_waiting(
                 f"it matured on {matures}, but the data's follow-up ends before that; refresh the extract, or set "
                 "`followed_until` to the day up to which outcomes are complete"
             )
-        elif unknown > data.max_unknown * rows:
+        elif empty > data.max_unknown * rows:
+            cause = f"the outcome is empty for {empty:,} of {rows:,} patients; fill it in, or raise `reporting_delay`"
+        elif lost >= _FEW_LOST and event_free - lost < _LEAST_FOLLOWED * event_free:
             cause = (
-                f"the outcome is empty or lost to follow-up for {unknown:,} of {rows:,} patients; complete the "
-                "follow-up or raise `reporting_delay`"
+                f"only {event_free - lost:,} of the {event_free:,} patients without an event were followed to the "
+                "horizon, too few to stand for the rest; complete the follow-up, or choose a shorter `horizon`"
             )
         else:
             period += 1

@@ -43,7 +43,7 @@ def check(config: Config, request: Request) -> Check:
         notes.append(f"No rows in {', '.join(empty)}: a run records such a period as empty. Is a file missing?")
     periods = []
     for period, tally in tallies.items():
-        flow, events = RowFlow(tally.rows, tally.unknown), tally.events
+        flow, events = RowFlow(tally.rows, tally.empty, lost=tally.lost), tally.events
         if work:
             admitted = work.intake.admitted.get(period) or work.intake.admit(period)
             flow, events = admitted.flow, admitted.rows.events

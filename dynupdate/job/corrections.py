@@ -19,6 +19,8 @@ def tally_of(period: int, extract: Extract, config: Config) -> Tally:
         sum(part.events for part in parts),
         sum(part.unknown for part in parts),
         digest("".join(part.fingerprint for part in parts)),
+        sum(part.empty for part in parts),
+        sum(part.lost for part in parts),
     )
 
 

@@ -6,6 +6,7 @@ from dynupdate.config import Config
 from dynupdate.documents import digest
 from dynupdate.errors import InputError
 from dynupdate.ledger.entry import Entry
+from dynupdate.ledger.formats import UNRECORDED
 from dynupdate.ledger.history import baseline_of
 from dynupdate.model.identity import identity_of
 
@@ -14,7 +15,7 @@ def check_identity(config: Config, line: list[Entry]) -> None:
     if not line:
         return
     then, now = baseline_of(line).identity or {}, identity_of(config)
-    if changed := [key for key in then | now if then.get(key) != now.get(key)]:
+    if changed := [key for key in then | now if then.get(key) not in (now.get(key), UNRECORDED)]:
         raise InputError(
             *(
                 f'`{key}` has changed from "{then.get(key, "")}" to "{now.get(key, "")}", which would make '
@@ -29,7 +30,7 @@ def policy_of(config: Config) -> dict[str, Any]:
 
 
 def settings_of(config: Config, identity: dict[str, str]) -> dict[str, str]:
-    timing = config.data.model_dump(include={"horizon", "reporting_delay"})
+    timing = config.data.model_dump(include={"horizon", "reporting_delay", "event_name", "event_is"})
     return {key: str(value) for key, value in (identity | policy_of(config) | timing).items()}
 
 

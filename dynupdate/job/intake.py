@@ -23,7 +23,7 @@ class Intake:
     through: int  # the last period to learn from
 
     def admit(self, period: int) -> Admitted:
-        return Target(self.config.calendar.horizon).admit(self.extract.cohorts[period], self.encoding)
+        return Target.of(self.config).admit(self.extract.cohorts[period], self.encoding)
 
     @cached_property
     def admitted(self) -> dict[int, Admitted]:
@@ -35,7 +35,14 @@ class Intake:
     @cached_property
     def timeline(self) -> Timeline:
         config, rows = self.config, {period: each.rows for period, each in self.admitted.items()}
-        return Timeline(rows, self.encoding.names, config.calendar, config.baseline_until, config.model.fitted)
+        calendar, target, followed = config.calendar, Target.of(config), {}
+        if target.timed:
+            last = calendar.containing(calendar.cut_off(self.through))
+            waiting = {period: self.admit(period) for period in self.extract.cohorts if self.through < period <= last}
+            followed = {period: each.followed for period, each in (self.admitted | waiting).items()}
+        return Timeline(
+            rows, self.encoding.names, calendar, config.baseline_until, config.model.fitted, target, followed
+        )
 
     def flow(self, period: int) -> RowFlow:
         """The last period of the baseline stands for all of it."""

@@ -29,6 +29,7 @@ from dynupdate.model.published import Published
 from dynupdate.monitor.case_mix import Reference
 from dynupdate.monitor.levels import check_levels
 from dynupdate.update.strategies import UPDATERS
+from dynupdate.update.timeline import TIMING_YEARS
 
 if TYPE_CHECKING:
     from dynupdate.ledger.ledger import Ledger
@@ -119,6 +120,9 @@ def pull(config: Config, request: Request, ledger: "Ledger | None") -> Plan:
     since = learnt_from = _earliest_learnt_from(config, before, first)
     if learnt_from is not None:  # new rules are tried on the last recorded period
         since = min(learnt_from, _earliest_reviewed(config, before, first), first if encoding == stored else first - 1)
+
+    if since is not None and config.data.timed:  # recent periods show when events come, and how many are lost
+        since = min(since, first - TIMING_YEARS * calendar.per_year)
 
     labels = [column.name for column in encoding.columns if column.levels] if encoding else ()
     fingerprints = bool(line) or not request.dry

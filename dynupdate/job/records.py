@@ -26,8 +26,6 @@ from dynupdate.monitor.levels import Levels, read_levels
 from dynupdate.monitor.period import Carried, Evaluation, evaluate
 from dynupdate.scoring.columns import Rules, key_of
 from dynupdate.scoring.model import Model
-from dynupdate.stats.logistic import logit
-from dynupdate.stats.metrics import Sample
 from dynupdate.update.guards import Decision
 from dynupdate.update.step import State
 from dynupdate.update.updater import HELD
@@ -63,7 +61,7 @@ class Recorder:
         earliest = self.carried.earliest_needed(period, settings, per_year)
         self._scored = {each: scored for each, scored in self._scored.items() if each >= earliest}
         self._scored[period] = self._score(period, state)
-        champion = logit(self.intake.timeline.rows(period).risks(state.champion))
+        champion = self.intake.timeline.rows(period).risks(state.champion)
         return evaluate(period, self._earlier, champion, self.carried, settings, per_year)
 
     def baseline_record(self) -> Record:
@@ -88,19 +86,20 @@ class Recorder:
         label, number, candidate = config.calendar.label(period), len(history.entries), decision.candidate
         fields: dict[str, Any] = {"kind": "period", "action": decision.action, "events": rows.events}
         if len(rows) > 1:  # a lone patient's Brier score would give their risk away
-            fields["brier"] = Sample.of(rows.y, state.risks_in_force(rows)).brier
-            fields["baseline_brier"] = Sample.of(rows.y, rows.risks(state.baseline)).brier
+            fields["brier"] = rows.sample(state.risks_in_force(rows)).brier
+            fields["baseline_brier"] = rows.sample(rows.risks(state.baseline)).brier
         impact = None
         if candidate:
             fields |= {"parent": history.tip[-1].champion, "challenger": number}
-            after = Sample.of(rows.y, rows.risks(candidate))
+            after = rows.sample(rows.risks(candidate))
             impact = impact_of(rows.risks(state.champion), after, config.review.thresholds)
         if decision.promoted:
             in_force_from = config.calendar.start(config.calendar.serves_from(period))
             fields |= {"champion": number, "challenger": None, "in_force_from": in_force_from}
         if decision.action == HELD and decision.guard:
             alerts = [Alert(kind="update-held", text=f"{label}: {decision.reason}"), *alerts]
-        alarms = [Alert(kind=DRIFT_ALARM, text=f"{label}: {in_words(*alarm)}") for alarm in evaluation.alarms]
+        benefit = self.intake.timeline.target.benefit
+        alarms = [Alert(kind=DRIFT_ALARM, text=f"{label}: {in_words(*alarm, benefit)}") for alarm in evaluation.alarms]
         self.carried, proposal = evaluation.carried, decision.proposal
         details = {"guard": decision.guard, "evaluation": evaluation, "impact": impact, "alerts": (*alerts, *alarms)}
         if proposal:
@@ -138,8 +137,8 @@ class Recorder:
             }
             ids = cohort.ids.filter(kept).to_pandas().astype(str).to_numpy()  # as text, whatever the file's format
             secrets = pd.util.hash_array(ids, categorize=False) ^ rows.arrival.view(np.uint64)
-        log_odds = {"in_force": logit(state.risks_in_force(rows)), "baseline": logit(rows.risks(state.baseline))}
-        return Scored(period, rows.y, log_odds, levels, secrets)
+        risks = {"in_force": state.risks_in_force(rows), "baseline": rows.risks(state.baseline)}
+        return Scored(period, rows.y, rows.weight, risks, levels, secrets)
 
 
 def _policy_change(history: History, config: Config) -> str:

@@ -37,7 +37,7 @@ def repeats_the_last(config: Config, ledger: "Ledger", start: str, extract: Extr
     ):
         return False
     later = [entry for entry in tip if entry.number > redo.number]
-    as_now = all(not entry.by and entry.policy in (None, policy_of(config)) for entry in later)
+    as_now = all(not entry.by and (entry.policy or {}).items() <= policy_of(config).items() for entry in later)
     return as_now and not changed_entries(later, extract, config, since)
 
 

@@ -15,7 +15,7 @@ def check_new_rules(config: Config, old: Encoding, new: Encoding, extract: Extra
     if old == new or period is None:
         return
     place = f"The changed [data.columns] are not applied. On {config.calendar.label(period)}"
-    before, after = (Target(config.calendar.horizon).admit(extract.cohorts[period], each) for each in (old, new))
+    before, after = (Target.of(config).admit(extract.cohorts[period], each) for each in (old, new))
     if len(after.rows) < len(before.rows) and (breach := after.flow.breach(place, config.data.max_left_out)):
         raise InputError(breach)
     both = before.kept & after.kept

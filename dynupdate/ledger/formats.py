@@ -8,6 +8,7 @@ from dynupdate.documents import Part
 from dynupdate.errors import InputError
 
 FORMAT = 2
+UNRECORDED = "(not recorded)"  # a part of a model's identity that an earlier format did not hold
 Json = dict[str, Any]
 
 
@@ -16,8 +17,15 @@ def _memory_names_its_updater(old: Json) -> Json:
     return {"updater": "adaptive", "state": state}
 
 
+def _identity_marks_what_it_lacks(old: Json) -> Json:
+    return old | {"identity": old["identity"] and {"competing": UNRECORDED} | old["identity"]}
+
+
 # By kind of document and the format that it upgrades from. A format that only added fields with defaults needs none.
-_MIGRATIONS: dict[tuple[str, int], Callable[[Json], Json]] = {("memory", 1): _memory_names_its_updater}
+_MIGRATIONS: dict[tuple[str, int], Callable[[Json], Json]] = {
+    ("memory", 1): _memory_names_its_updater,
+    ("entry", 1): _identity_marks_what_it_lacks,
+}
 
 
 def write_document(document: Json, indent: int | None = None) -> str:

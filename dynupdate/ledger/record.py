@@ -50,7 +50,9 @@ class Record(Document):
 
     def last_years_alarms(self, calendar: Calendar) -> list[str]:
         watches = self.evaluation.carried.watches if self.evaluation else {}
-        return last_years_alarms(watches, calendar.parse(self.entry.period), calendar)
+        return last_years_alarms(
+            watches, calendar.parse(self.entry.period), calendar, self.settings.get("event_is") == "benefit"
+        )
 
     def metrics(self) -> dict[str, float]:
         """The figures that MLflow lists and charts."""

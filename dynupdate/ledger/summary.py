@@ -20,7 +20,7 @@ _TRENDS = ("observed_over_expected", "brier", "auc", "calibration_slope")
 
 class Counts(NamedTuple):
     period: str
-    events: int
+    events: float  # with those estimated among patients who were lost
     expected: float
     baseline_expected: float
 
@@ -79,7 +79,8 @@ class Summary(Document):
         counts = self.counts
         if scorings:
             expected = (round(scorings[model]["expected"].value, 3) for model in WATCHED)
-            counts += (Counts(period, record.entry.events or 0, *expected),)
+            observed = scorings["in_force"].get("observed", Measure(record.entry.events or 0))
+            counts += (Counts(period, round(observed.value, 3), *expected),)
         return {"recent": (*self.recent[1 - RECENT :], trend), "counts": counts}
 
     def _path(self, record: Record) -> dict[str, object]:

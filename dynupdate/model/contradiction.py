@@ -8,7 +8,7 @@ import numpy as np
 from dynupdate.config.model import ModelSettings
 from dynupdate.data.extract import Extract
 from dynupdate.stats.logistic import Floats, expit, log_likelihood, logit
-from dynupdate.stats.metrics import auc
+from dynupdate.stats.metrics import auc_with_error
 from dynupdate.update.target import Rows
 
 _ENOUGH = 30  # events, and as many non-events, after which the model has passed
@@ -30,17 +30,20 @@ def contradiction(model: ModelSettings, coefficients: Floats, rows: Rows, place:
     if not len(rows):
         return None
     y, given = rows.y, rows.x @ coefficients
-    risks, events = expit(given), rows.events
+    risks, events = expit(given), float(y @ rows.weight)
     what = f"the score `{model.score}`" if model.score else "`coefficients`"
     start = f"{place}: the outcomes of {len(y):,} patients contradict {what}"
-    averages = f"the mean risk is {risks.mean():.1%} where {y.mean():.1%} had the event"
+    averages = f"the mean risk is {risks.mean():.1%} where {events / len(y):.1%} had the event"
     if model.coefficients and len(coefficients) > 1 and (coefficients[1:] > 0).all():
         logged = np.log(coefficients, where=coefficients > 0, out=coefficients.copy())
-        if log_likelihood(rows.x @ logged, y) > log_likelihood(given, y) + 10 and risks.mean() > y.mean():
+        if (
+            log_likelihood(rows.x @ logged, y, rows.worth) > log_likelihood(given, y, rows.worth) + 10
+            and risks.sum() > events
+        ):
             return f"{start}: {averages}. They look like odds ratios; give their natural logarithms."
     if 0 < events < len(y):
         error = np.sqrt((len(y) + 1) / (12 * events * (len(y) - events)))
-        if (area := auc(y, given)) < min(0.45, 0.5 - (_SURE - 0.5) * error):
+        if (area := auc_with_error(rows.sample(given))[0]) < min(0.45, 0.5 - (_SURE - 0.5) * error):
             return (
                 f"{start}: the AUC is {area:.2f}, so it looks reversed, like a chance of surviving. Give the chance of "
                 "the event, or check `event` and the signs."

@@ -11,8 +11,9 @@ from dynupdate.documents import Part
 from dynupdate.monitor.profile import WATCHED
 from dynupdate.periods import Calendar
 from dynupdate.stats import cusum
+from dynupdate.stats.censoring import as_frequencies
 from dynupdate.stats.cusum import Chart
-from dynupdate.stats.logistic import Floats
+from dynupdate.stats.metrics import Sample
 
 # Each chart's share of a model's false alarms. The level drifts far more often than the slope, so it gets more.
 _SHARES = {"more": 0.4, "fewer": 0.4, "steeper": 0.1, "flatter": 0.1}
@@ -30,6 +31,10 @@ _MEANINGS = {
     ("baseline", "more"): "Updating corrects the risks, not the cause: look at care, coding and referral.",
     ("baseline", "fewer"): "Care may have improved, or events may be going unrecorded.",
     **{(model, "flatter"): "Its risks are too extreme, from drift or from overfitting." for model in MODELS},
+}
+_MEANINGS_OF_A_BENEFIT = _MEANINGS | {
+    ("baseline", "more"): "Care may have improved, or events may be recorded more freely.",
+    ("baseline", "fewer"): _MEANINGS["baseline", "more"],
 }
 
 
@@ -60,8 +65,8 @@ class Watch(Part):
         now = {chart: (period, self.rang.get(chart, (0, 0))[1] + 1) for chart in self.alarms}
         return self.model_copy(update={"rang": self.rang | now})
 
-    def after(self, y: Floats, log_odds: Floats, settings: ReviewSettings, per_year: int) -> "Watch":
-        level, spread = cusum.gather(y, log_odds)
+    def after(self, sample: Sample, settings: ReviewSettings, per_year: int) -> "Watch":
+        level, spread = cusum.gather(sample.y, sample.log_odds, as_frequencies(sample.y, sample.censoring))
         shift, turn = log(settings.odds_ratio), _SLOPE_CHANGE * cusum.SCORE_STEP
         looks = {
             "more": (level, shift),
@@ -75,20 +80,20 @@ class Watch(Part):
         return Watch(charts=charts, rang=self.rang, detectable=(down, up))
 
 
-def last_years_alarms(watches: Mapping[str, Watch], period: int, calendar: Calendar) -> list[str]:
+def last_years_alarms(
+    watches: Mapping[str, Watch], period: int, calendar: Calendar, benefit: bool = False
+) -> list[str]:
     """Newest first. A chart starts afresh after an alarm, so a lasting drift does not ring every period."""
-    found = [
-        (
-            last,
-            f"{calendar.label(last)}{f' ({count} such alarms so far)' if count > 1 else ''}: {in_words(model, chart)}",
-        )
-        for model, watch in watches.items()
-        for chart, (last, count) in watch.rang.items()
-        if last > period - calendar.per_year
-    ]
+    found = []
+    for model, watch in watches.items():
+        for chart, (last, count) in watch.rang.items():
+            if last > period - calendar.per_year:
+                so_far = f" ({count} such alarms so far)" if count > 1 else ""
+                found.append((last, f"{calendar.label(last)}{so_far}: {in_words(model, chart, benefit)}"))
     return [text for _, text in sorted(found, key=lambda each: -each[0])]
 
 
-def in_words(model: str, chart: str) -> str:
+def in_words(model: str, chart: str, benefit: bool = False) -> str:
+    meanings = _MEANINGS_OF_A_BENEFIT if benefit else _MEANINGS
     finding = FINDINGS[chart].format(MODELS[model])
-    return f"{finding[0].upper()}{finding[1:]}. {_MEANINGS.get((model, chart), '')}".strip()
+    return f"{finding[0].upper()}{finding[1:]}. {meanings.get((model, chart), '')}".strip()

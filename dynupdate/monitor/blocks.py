@@ -21,7 +21,8 @@ from dynupdate.data.fingerprint import Hashes, mixed, of_labels
 from dynupdate.documents import Part
 from dynupdate.monitor.levels import Levels
 from dynupdate.monitor.profile import FEWEST, Profile, describable, too_few
-from dynupdate.stats.logistic import Floats, expit
+from dynupdate.stats.logistic import Floats
+from dynupdate.stats.metrics import Sample
 
 _TICKS = 256  # a line is cut at whole ticks of a period, so that a cut points at no patient
 _GROUPS, _LEVEL_GROUPS = 100, 20
@@ -33,9 +34,13 @@ class Scored:
 
     period: int
     y: Floats
-    log_odds: Mapping[str, Floats]  # under each watched model
+    weight: Floats  # for loss to follow-up
+    risks: Mapping[str, Floats]  # under each watched model
     levels: Mapping[str, Levels]  # by column
     secrets: Hashes
+
+    def sample(self, risks: Floats) -> Sample:
+        return Sample.of(self.y, risks, self.weight)
 
 
 class Queue(Part):
@@ -51,7 +56,7 @@ Block = dict[str, Profile]  # under each watched model
 def release_everyone(periods: Sequence[Scored]) -> Block | None:
     """Whole periods, whose totals are public anyway."""
     y = np.concatenate([each.y for each in periods])
-    return _block(y, _joined(periods), slice(None), _GROUPS) if describable(y) else None
+    return _block(_joined(periods), slice(None), _GROUPS) if describable(y) else None
 
 
 def exact_columns(now: Scored, candidates: Sequence[str]) -> list[str]:
@@ -67,7 +72,8 @@ def exact_columns(now: Scored, candidates: Sequence[str]) -> list[str]:
 
 def release_exact(now: Scored, column: str) -> dict[str, Block]:
     codes, labels = now.levels[column].codes, list(now.levels[column].spellings.values())
-    return {labels[code]: _block(now.y, now.log_odds, rows, _LEVEL_GROUPS) for code, rows in _members(codes)}
+    samples = _joined([now])
+    return {labels[code]: _block(samples, rows, _LEVEL_GROUPS) for code, rows in _members(codes)}
 
 
 def release_queued(periods: Sequence[Scored], column: str, queue: Queue) -> tuple[dict[str, Block], Queue]:
@@ -77,10 +83,10 @@ def release_queued(periods: Sequence[Scored], column: str, queue: Queue) -> tupl
     keys = sorted(spellings)
     index = {key: code for code, key in enumerate(keys)}
     codes = np.concatenate([np.array([index[key] for key in each.spellings], np.intp)[each.codes] for each in levels])
-    y, log_odds = np.concatenate([each.y for each in periods]), _joined(periods)
+    y, samples = np.concatenate([each.y for each in periods]), _joined(periods)
     draws = mixed(np.concatenate([each.secrets for each in periods]), of_labels([column], np.array([np.nan])))
     places = np.concatenate([np.full(len(each.y), each.period) for each in periods]) + (draws >> np.uint64(40)) / 2**24
-    risks = expit(log_odds["in_force"])
+    risks = samples["in_force"].risks
     scarcer = np.minimum(risks, 1 - risks)  # the expected count of whichever outcome is the rarer
 
     waiting = places >= np.array([queue.fronts.get(key, -np.inf) for key in keys])[codes]
@@ -98,7 +104,7 @@ def release_queued(periods: Sequence[Scored], column: str, queue: Queue) -> tupl
         rows = rows[places[rows] < cut]
         # Waiting for expected events too keeps a run of bad luck from being the reason that a level is shown.
         if scarcer[rows].sum() >= FEWEST - 2 and describable(y[rows]):
-            blocks[spellings[keys[code]]], fronts[keys[code]] = _block(y, log_odds, rows, _LEVEL_GROUPS), cut
+            blocks[spellings[keys[code]]], fronts[keys[code]] = _block(samples, rows, _LEVEL_GROUPS), cut
             left[rows] = False
     if min(y[left].sum(), (1 - y[left]).sum()) < FEWEST:  # the period's totals, less the blocks, would give it away
         blocks, fronts, left = {}, queue.fronts, waiting
@@ -112,9 +118,11 @@ def _members(codes: NDArray[np.intp]) -> list[tuple[int, NDArray[np.intp]]]:
     return [(code, rows) for code, rows in enumerate(parts) if len(rows)]
 
 
-def _joined(periods: Sequence[Scored]) -> dict[str, Floats]:
-    return {model: np.concatenate([each.log_odds[model] for each in periods]) for model in periods[0].log_odds}
+def _joined(periods: Sequence[Scored]) -> dict[str, Sample]:
+    return {model: Sample.joined([each.sample(each.risks[model]) for each in periods]) for model in periods[0].risks}
 
 
-def _block(y: Floats, log_odds: Mapping[str, Floats], rows: NDArray[np.intp] | slice, most: int) -> Block:
-    return {model: Profile.of(y[rows], values[rows], most) for model, values in log_odds.items()}
+def _block(samples: Mapping[str, Sample], rows: NDArray[np.intp] | slice, most: int) -> Block:
+    return {
+        model: Profile.of(Sample.of(s.y[rows], s.risks[rows], s.censoring[rows]), most) for model, s in samples.items()
+    }

@@ -10,7 +10,7 @@ from dynupdate.monitor import blocks
 from dynupdate.monitor.alarms import Watch
 from dynupdate.monitor.blocks import Block, Queue, Scored
 from dynupdate.monitor.profile import FEWEST, WATCHED, describable, missing_because
-from dynupdate.stats.logistic import Floats, expit
+from dynupdate.stats.logistic import Floats
 from dynupdate.stats.metrics import Measure, Sample, measures, poisson_ratio
 
 LONGEST_WAIT = 5  # years; a patient who could not be described by then never is
@@ -51,7 +51,7 @@ def evaluate(
     settings: ReviewSettings,
     per_year: int,
 ) -> Evaluation:
-    """`scored` gives this period or an earlier one, and `champion` this one's log odds under the champion."""
+    """`scored` gives this period or an earlier one, and `champion` this one's risks under the champion."""
     now, earliest = scored(period), before.earliest_needed(period, settings, per_year)
 
     def since(start: int | None) -> list[Scored]:
@@ -71,12 +71,10 @@ def evaluate(
     scorings: dict[str, dict[str, Measure]] = {}
     watches = {model: watch.resting() for model, watch in before.watches.items()}
     if len(now.y) >= FEWEST:
-        log_odds = {"in_force": now.log_odds["in_force"], "champion": champion, "baseline": now.log_odds["baseline"]}
-        scorings = {
-            model: safe_measures(Sample.of(now.y, expit(values)), settings.confidence)
-            for model, values in log_odds.items()
-        }
-        watches = {model: watches[model].after(now.y, log_odds[model], settings, per_year) for model in WATCHED}
+        risks = {"in_force": now.risks["in_force"], "champion": champion, "baseline": now.risks["baseline"]}
+        samples = {model: now.sample(values) for model, values in risks.items()}
+        scorings = {model: safe_measures(sample, settings.confidence) for model, sample in samples.items()}
+        watches = {model: watches[model].after(samples[model], settings, per_year) for model in WATCHED}
     return Evaluation(
         scorings=scorings,
         confidence=settings.confidence,
@@ -95,8 +93,9 @@ def safe_measures(sample: Sample, confidence: float) -> dict[str, Measure]:
     """A period's measures. With very few events, only totals: from more, their risks could be worked out."""
     if not len(sample.y):
         return {}
-    expected = float(sample.risks.sum())
+    observed, expected = float(sample.weights @ sample.y), float(sample.risks.sum())
+    totals = {"observed": Measure(observed), "expected": Measure(expected)}
     if describable(sample.y):
-        return measures(sample, confidence) | {"expected": Measure(expected)}
-    ratio = poisson_ratio(float(sample.y.sum()), expected, confidence)
-    return {"brier": Measure(sample.brier), "expected": Measure(expected), "observed_over_expected": ratio}
+        return measures(sample, confidence) | totals
+    ratio = poisson_ratio(observed, expected, confidence)
+    return totals | {"brier": Measure(sample.brier), "observed_over_expected": ratio}

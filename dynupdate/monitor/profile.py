@@ -14,7 +14,7 @@ WATCHED = ("in_force", "baseline")
 FINE, COARSE = 100, 25  # cells of a pool's grid per unit of log odds
 _SPREAD = np.array([-3, -1, 1, 3]) / np.sqrt(5)  # four points with mean 0 and variance 1 stand for a group
 
-Group = tuple[int, float, float]  # neighbours in risk: their count, and the mean and sd of their log odds
+Group = tuple[float, float, float]  # neighbours in risk: their weight, and the mean and sd of their log odds
 
 
 def too_few(*counts: float) -> bool:
@@ -37,23 +37,36 @@ class Sums(Part):
     expected: float = 0
     squared_error: float = 0
     log_loss: float = 0
+    unseen_events: float = 0  # estimated to have happened to patients who were lost
+    extra_variance: tuple[float, float] = (0, 0)  # from their weights, w(w - 1): of the non-events, and of the events
+
+    @property
+    def observed(self) -> float:
+        return self.events + self.unseen_events
 
 
 class Profile(Sums):
     groups: tuple[tuple[Group, ...], tuple[Group, ...]]  # of the non-events, then of the events
 
     @classmethod
-    def of(cls, y: Floats, log_odds: Floats, most_groups: int) -> Self:
+    def of(cls, sample: Sample, most_groups: int) -> Self:
+        y, risks, weights = sample.y, sample.risks, sample.censoring
         if not describable(y):
             raise ValueError("a profile of so few patients would give one away")
-        risks = expit(log_odds)
+        if sample.censored:  # within a subgroup, too, the weights must add up to the patients
+            others = np.where(y == 0, weights + 1e-9, 0)
+            weights = y * weights + others * max(len(y) - y @ weights, 1) / (others.sum() or 1)
+        non_events, events = (_grouped(sample.log_odds[y == each], weights[y == each], most_groups) for each in (0, 1))
+        extra = weights * (weights - 1)
         return cls(
             patients=len(y),
             events=int(y.sum()),
             expected=round(float(risks.sum()), 8),
-            squared_error=round(float(((y - risks) ** 2).sum()), 8),
-            log_loss=round(float(np.logaddexp(0, (1 - 2 * y) * log_odds).sum()), 8),
-            groups=(_grouped(log_odds[y == 0], most_groups), _grouped(log_odds[y == 1], most_groups)),
+            squared_error=round(float(weights @ (y - risks) ** 2), 8),
+            log_loss=round(float(weights @ np.logaddexp(0, (1 - 2 * y) * sample.log_odds)), 8),
+            unseen_events=round(float(y @ (weights - 1)), 8),
+            extra_variance=(round(float((1 - y) @ extra), 2), round(float(y @ extra), 2)),
+            groups=(non_events, events),
         )
 
 
@@ -66,7 +79,8 @@ class Pool(Sums):
     def plus(self, profiles: Iterable[Profile]) -> Self:
         sums, grid = {name: getattr(self, name) for name in Sums.model_fields}, tuple(map(dict, self.grid))
         for profile in profiles:
-            sums = {name: total + getattr(profile, name) for name, total in sums.items()}
+            extra = tuple(np.add(sums.pop("extra_variance"), profile.extra_variance).tolist())
+            sums = {name: total + getattr(profile, name) for name, total in sums.items()} | {"extra_variance": extra}
             for cells, groups in zip(grid, profile.groups, strict=True):
                 counts, means, sds = np.array(groups).reshape(-1, 3).T
                 places = np.rint((means[:, None] + sds[:, None] * _SPREAD) * self.resolution).astype(int)
@@ -77,13 +91,14 @@ class Pool(Sums):
     def sample(self) -> Sample:
         points = [(y, place, weight) for y, cells in enumerate(self.grid) for place, weight in cells.items()]
         y, places, weights = np.array(points, dtype=np.float64).T
-        return Sample(y, expit(places / self.resolution), weights)
+        totals = np.maximum([self.patients - self.observed, self.observed], 1)
+        censoring = (1 + np.array(self.extra_variance) / totals)[y.astype(int)]
+        return Sample(y, expit(places / self.resolution), weights / censoring, censoring)
 
     def measures(self, confidence: float) -> dict[str, Measure]:
         """What follows from the sums is exact. The rest, and the widths of intervals, come from the grid."""
-        found, rate = measures(self.sample(), confidence), self.events / self.patients
+        found, rate = measures(self.sample(), confidence), self.observed / self.patients
         exact = {
-            "observed_over_expected": self.events / self.expected,
             "brier": self.squared_error / self.patients,
             "log_loss": self.log_loss / self.patients,
         }
@@ -92,14 +107,18 @@ class Pool(Sums):
         for name, value in exact.items():
             near, *ends = found[name]
             found[name] = Measure(value, *(end and end + value - near for end in ends))
+        near, *ends = found["observed_over_expected"]
+        ratio = self.observed / self.expected
+        found["observed_over_expected"] = Measure(ratio, *(end and end * (ratio / near if near else 1) for end in ends))
         return found
 
 
-def _grouped(log_odds: Floats, most: int) -> tuple[Group, ...]:
+def _grouped(log_odds: Floats, weights: Floats, most: int) -> tuple[Group, ...]:
     """Microaggregation: runs of at least FEWEST neighbours. A large tie gets a group of its own."""
     if not len(log_odds):
         return ()
-    ordered, size = np.sort(log_odds), max(FEWEST, len(log_odds) // most)
+    order = np.argsort(log_odds)
+    ordered, size = log_odds[order], max(FEWEST, len(log_odds) // most)
     starts = [0]
     while (start := starts[-1]) + size + FEWEST <= len(ordered):
         end = start + size
@@ -110,4 +129,11 @@ def _grouped(log_odds: Floats, most: int) -> tuple[Group, ...]:
     counts = np.diff([*starts, len(ordered)])
     means = np.add.reduceat(ordered, starts) / counts
     sds = np.sqrt(np.add.reduceat((ordered - np.repeat(means, counts)) ** 2, starts) / counts)
-    return tuple(zip(counts.tolist(), means.round(3).tolist(), sds.round(3).tolist(), strict=True))
+    return tuple(
+        zip(
+            np.add.reduceat(weights[order], starts).round(3).tolist(),
+            means.round(3).tolist(),
+            sds.round(3).tolist(),
+            strict=True,
+        )
+    )

@@ -115,7 +115,7 @@ def _table(front: FrontPage, column: str) -> dict[str, Any]:
                 "label": label,
                 "pools": pools,
                 "measures": {model: pool.measures(confidence) for model, pool in pools.items()},
-                "outlier": not low <= pools["in_force"].events / pools["in_force"].expected <= high,
+                "outlier": not low <= pools["in_force"].observed / pools["in_force"].expected <= high,
             }
             for (label, pools), (low, high) in zip(levels, limits, strict=True)
         ],

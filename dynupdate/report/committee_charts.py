@@ -78,7 +78,7 @@ def decision_curve(pools: Mapping[str, Pool], thresholds: Sequence[float]) -> Ma
     samples, pool = {model: each.sample() for model, each in pools.items()}, pools["in_force"]
     reach = [0, highest_usual_risk(samples["in_force"]), *thresholds]
     across = axis_over(reach, "Risk at which a patient is treated", in_percent=True)
-    rate = pool.events / pool.patients
+    rate = pool.observed / pool.patients
     at = np.linspace(across.high / 100, min(across.high, 0.99), 60)
     plot = Plot("Net benefit per 100 patients", across, axis_over([-10 * rate, 100 * rate]), height=360)
     plot.horizontal_guide(0)
@@ -97,12 +97,12 @@ def funnel_limits(levels: Sequence[Level], model: str, confidence: float) -> lis
 
 def funnel(levels: Sequence[Level], model: str, title: str, confidence: float) -> Markup:
     pools = [level.pools[model] for level in levels]
-    expected, ratios = [pool.expected for pool in pools], [pool.events / pool.expected for pool in pools]
+    expected, ratios = [pool.expected for pool in pools], [pool.observed / pool.expected for pool in pools]
     overall = _overall(pools)
     # A square-root axis gives the many small sites room.
     roots = axis_over([0, 1.02 * sqrt(max(expected))])
     across = Axis(0, roots.high, [(root, f"{root**2:,g}") for root, _ in roots.ticks], "Expected events")
-    highest = max(pool.events / pool.expected for level in levels for pool in level.pools.values())
+    highest = max(pool.observed / pool.expected for level in levels for pool in level.pools.values())
     plot = Plot(title, across, axis_over([0, 2, highest]), height=300)
     at = np.linspace(0.02, 1, 50) * across.high
     share = float(np.average([_variance_share(pool, overall) for pool in pools], weights=expected))
@@ -148,7 +148,7 @@ def per_hundred(measure: Measure) -> Measure:
 
 
 def _overall(pools: Sequence[Pool]) -> float:
-    return max(sum(pool.events for pool in pools), 0.5) / sum(pool.expected for pool in pools)
+    return max(sum(pool.observed for pool in pools), 0.5) / sum(pool.expected for pool in pools)
 
 
 def _variance_share(pool: Pool, overall: float) -> float:

@@ -41,13 +41,13 @@ def calibration_plot(title: str, pools: Mapping[str, Pool], confidence: float, s
     plot.band(np.repeat(edges, 2)[1:-1], np.zeros(40), np.repeat(heights, 2), GREY, 0.3)
     plot.guide((0, 0), (axis.high, axis.high))
     for row, (model, pool) in reversed(list(enumerate(pools.items()))):
-        words = f"{NAMES[model]}: {pool.expected:,.0f} events expected, {pool.events:,} observed"
+        words = f"{NAMES[model]}: {pool.expected:,.0f} events expected, {pool.observed:,.0f} observed"
         plot.text(0, (0.965 - 0.055 * row) * axis.high, words, COLOURS[model])
         if curve := curves[model]:
             plot.band(curve.predicted, curve.low, curve.high, COLOURS[model])
             plot.line(curve.predicted, curve.observed, COLOURS[model], 2.2)
         else:
-            plot.dots([pool.expected / pool.patients], [pool.events / pool.patients], COLOURS[model], 8)
+            plot.dots([pool.expected / pool.patients], [pool.observed / pool.patients], COLOURS[model], 8)
     return plot
 
 

@@ -58,10 +58,12 @@ class Evidence:
         return float(self.counts @ np.log1p(self.risks * np.expm1(tilt * self.scores)))
 
 
-def gather(y: Floats, log_odds: Floats) -> tuple[Evidence, Evidence]:
+def gather(y: Floats, log_odds: Floats, worth: Floats | float = 1.0) -> tuple[Evidence, Evidence]:
     """On the level of the risks, and on their spread: the slope about the point that leaves the level alone."""
     bins = np.rint(log_odds / _BIN).astype(np.intp)
-    tallies, expected, events = (np.bincount(bins - bins.min(), each) for each in (None, expit(log_odds), y))
+    tallies, expected, events = (
+        np.bincount(bins - bins.min(), worth * v) for v in (np.ones(len(y)), expit(log_odds), y)
+    )
     used = np.flatnonzero(tallies)
     counts, risks = tallies[used].astype(np.float64), expected[used] / tallies[used]
     distance = _BIN * (used - np.average(used, weights=counts * risks * (1 - risks)))

@@ -41,7 +41,9 @@ def logit(risk: Floats) -> Floats:
     return np.asarray(np.log(clipped / (1 - clipped)))
 
 
-def log_likelihood(log_odds: Floats, y: Floats) -> float:
+def log_likelihood(log_odds: Floats, y: Floats, weights: Floats | None = None) -> float:
+    if weights is not None:
+        return -float(weights @ np.logaddexp(0, (1 - 2 * y) * log_odds))
     return float(y @ log_odds - np.maximum(log_odds, 0).sum() - np.log1p(np.exp(-np.abs(log_odds))).sum())
 
 
@@ -107,6 +109,13 @@ def fit(
         step = step * (10 / max(10, movement))  # far from the maximum the curvature misleads
         coefficients = coefficients + step
     return Fit(coefficients, information, value, False, step)
+
+
+def robust_errors(result: Fit, x: Floats, residuals: Floats, squared_weights: Floats) -> Floats:
+    """Sandwich standard errors, for weights that are not counts of patients."""
+    scale = np.sqrt(np.diag(result.information))
+    influence = np.linalg.solve(result.information / np.outer(scale, scale), (x / scale).T * residuals)
+    return np.asarray(np.sqrt(influence**2 @ squared_weights) / scale)
 
 
 def independent_columns(x: Floats) -> NDArray[np.bool_]:

@@ -8,9 +8,9 @@ from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from dynupdate.stats.logistic import RISK_CLIP, Floats, fit, logit
+from dynupdate.stats.censoring import as_frequencies
+from dynupdate.stats.logistic import RISK_CLIP, Floats, expit, fit, logit, robust_errors
 
 # Equal patients can get risks that differ in the last digit, by their place in a matrix product. They are still tied.
 _TIED = 1e-13
@@ -26,11 +26,14 @@ class Measure(NamedTuple):
 class Sample:
     y: Floats
     risks: Floats
-    weights: Floats  # how many patients each point stands for
+    counts: Floats  # how many patients each point stands for
+    censoring: Floats  # each of those patients' weight for loss to follow-up
 
     @classmethod
-    def of(cls, y: Floats, risks: Floats) -> "Sample":
-        return cls(y, risks, np.ones(len(y)))
+    def of(cls, y: Floats, risks: Floats, censoring: Floats | None = None) -> "Sample":
+        """A point for each patient."""
+        ones = np.ones(len(y))
+        return cls(y, risks, ones, ones if censoring is None else censoring)
 
     @classmethod
     def joined(cls, parts: Sequence["Sample"]) -> "Sample":
@@ -39,6 +42,19 @@ class Sample:
     @cached_property
     def log_odds(self) -> Floats:
         return logit(self.risks)
+
+    @cached_property
+    def weights(self) -> Floats:
+        return self.counts * self.censoring
+
+    @cached_property
+    def squared_weights(self) -> Floats:
+        """For variances."""
+        return self.weights * self.censoring
+
+    @cached_property
+    def censored(self) -> bool:
+        return bool((self.censoring != 1).any())
 
     @cached_property
     def uneven_weights(self) -> Floats | None:
@@ -60,9 +76,9 @@ def measures(sample: Sample, confidence: float) -> dict[str, Measure]:
     patients, events = float(weights.sum()), float(weights @ y)
     squared = (y - p) ** 2
     found = {
-        "observed_over_expected": _ratio(y, p, weights, confidence),
-        "brier": _mean(squared, weights, z, 0, 1),
-        "log_loss": _mean(-np.log(np.maximum(np.abs(1 - y - p), RISK_CLIP)), weights, z, 0, np.inf),
+        "observed_over_expected": _ratio(sample, confidence),
+        "brier": _mean(squared, sample, z, 0, 1),
+        "log_loss": _mean(-np.log(np.maximum(np.abs(1 - y - p), RISK_CLIP)), sample, z, 0, np.inf),
     }
     if min(events, patients - events) < 0.5:
         return found
@@ -70,9 +86,9 @@ def measures(sample: Sample, confidence: float) -> dict[str, Measure]:
     rate = events / patients
     spread, brier = rate * (1 - rate), found["brier"].value
     influence = 1 - brier / spread - (squared - brier * (y - rate) ** 2 / spread) / spread
-    found["scaled_brier"] = _mean(influence, weights, z, -np.inf, 1)
-    found["auc"] = around(*auc_with_error(y, p, sample.uneven_weights), z, 0, 1)
-    if sample.uneven_weights is None and isfinite(statistic := hosmer_lemeshow(y, p)[0]):
+    found["scaled_brier"] = _mean(influence, sample, z, -np.inf, 1)
+    found["auc"] = around(*auc_with_error(sample), z, 0, 1)
+    if (sample.counts == 1).all() and isfinite(statistic := hosmer_lemeshow(sample)[0]):
         found["hosmer_lemeshow"] = Measure(statistic)
     return found | _calibration(sample, z)
 
@@ -81,7 +97,7 @@ def net_benefit(sample: Sample, threshold: float, confidence: float) -> Measure:
     """Per patient, of treating at a risk of `threshold` or more (Vickers and Elkin 2006)."""
     gain = np.where(sample.y == 1, 1, -threshold / (1 - threshold))
     treated = sample.risks >= threshold
-    return _mean(gain * treated, sample.weights, z_for(confidence), -np.inf, 1)
+    return _mean(gain * treated, sample, z_for(confidence), -np.inf, 1)
 
 
 def around(value: float, error: float, z: float, lowest: float, highest: float) -> Measure:
@@ -102,17 +118,18 @@ def poisson_ratio(observed: float, expected: float, confidence: float) -> Measur
     return Measure(observed / expected, low / expected, high / expected)
 
 
-def _mean(values: Floats, weights: Floats, z: float, lowest: float, highest: float) -> Measure:
-    return around(*mean_with_error(values, weights), z, lowest, highest)
+def _mean(values: Floats, sample: Sample, z: float, lowest: float, highest: float) -> Measure:
+    return around(*mean_with_error(values, sample.weights, sample.squared_weights), z, lowest, highest)
 
 
-def _ratio(y: Floats, p: Floats, weights: Floats, confidence: float) -> Measure:
+def _ratio(sample: Sample, confidence: float) -> Measure:
     """A ratio estimator's interval, on the log scale. With no events, Poisson's exact one."""
-    observed, expected = float(weights @ y), float(weights @ p)
+    observed, expected = float(sample.weights @ sample.y), float(sample.counts @ sample.risks)
     if observed == 0 or expected == 0:
         return poisson_ratio(observed, expected, confidence)
     ratio = observed / expected
-    factor = exp(z_for(confidence) * sqrt(float(weights @ (y - ratio * p) ** 2)) / observed)
+    residuals = sample.y - sample.risks * observed / float(sample.weights @ sample.risks)
+    factor = exp(z_for(confidence) * sqrt(float(sample.squared_weights @ residuals**2)) / observed)
     return Measure(ratio, ratio / factor, ratio * factor)
 
 
@@ -120,16 +137,20 @@ def _calibration(sample: Sample, z: float) -> dict[str, Measure]:
     y, log_odds, weights = sample.y, sample.log_odds, sample.uneven_weights
     x = np.vstack([np.ones(len(y)), log_odds]).T
     large = fit(x[:, :1], y, offset=log_odds, weights=weights)
-    fits = [(["calibration_in_the_large"], large)]
+    fits = [(["calibration_in_the_large"], large, x[:, :1], log_odds)]
     if np.ptp(log_odds) > 1e-9:
         line = fit(x, y, start=np.array([large.coefficients[0] if large.converged else 0, 1]), weights=weights)
-        fits.append((["calibration_intercept", "calibration_slope"], line))
-    return {
-        name: Measure(value, value - z * error, value + z * error)
-        for names, result in fits
-        if result.converged
-        for name, value, error in zip(names, result.coefficients.tolist(), result.standard_errors.tolist(), strict=True)
-    }
+        fits.append((["calibration_intercept", "calibration_slope"], line, x, np.zeros(1)))
+    found = {}
+    for names, result, columns, offset in fits:
+        if result.converged:
+            errors = result.standard_errors
+            if sample.censored:
+                residuals = y - expit(offset + columns @ result.coefficients)
+                errors = robust_errors(result, columns, residuals, sample.squared_weights)
+            for name, value, error in zip(names, result.coefficients.tolist(), errors.tolist(), strict=True):
+                found[name] = around(value, error, z, -np.inf, np.inf)
+    return found
 
 
 def undefined_because(y: Floats) -> str | None:
@@ -140,55 +161,59 @@ def undefined_because(y: Floats) -> str | None:
 
 
 def auc(y: Floats, p: Floats) -> float:
-    """The chance that an event has the higher risk of a pair, ties counting half. A reversed score stays below 0.5."""
-    return auc_with_error(y, p)[0]
+    return auc_with_error(Sample.of(y, p))[0]
 
 
-def auc_with_error(y: Floats, p: Floats, weights: Floats | None = None) -> tuple[float, float]:
-    """The AUC and its standard error (DeLong et al. 1988), which needs two events and two non-events.
+def auc_with_error(sample: Sample) -> tuple[float, float]:
+    """The chance that an event has the higher risk of a pair, ties counting half; a reversed score stays below 0.5.
 
-    `weights` say how many patients each point stands for.
+    Its standard error (DeLong et al. 1988) needs two events and two non-events.
     """
-    if undefined_because(y):
+    if undefined_because(sample.y[sample.censoring > 0]):
         return nan, nan
-    (events, per_event), (others, per_other) = (_ranked(p, y == outcome, weights) for outcome in (1, 0))
+    (events, per_event, event_squares), (others, per_other, other_squares) = (_ranked(sample, y) for y in (1, 0))
     below = np.searchsorted(others, events - _TIED * np.abs(events), "left")
     up_to = np.searchsorted(others, events + _TIED * np.abs(events), "right")
     # Each patient's placement among the other class, with ties counting half.
     passed = np.append(0, per_other.cumsum())
-    area, by_event = mean_with_error((passed[below] + passed[up_to]) / (2 * passed[-1]), per_event)
+    area, by_event = mean_with_error((passed[below] + passed[up_to]) / (2 * passed[-1]), per_event, event_squares)
     under = np.bincount(np.append(below, up_to), np.tile(per_event, 2), len(others) + 1)[:-1].cumsum()
-    return area, hypot(by_event, mean_with_error(under / (2 * per_event.sum()), per_other)[1])
+    return area, hypot(by_event, mean_with_error(under / (2 * per_event.sum()), per_other, other_squares)[1])
 
 
-def mean_with_error(values: Floats, weights: Floats) -> tuple[float, float]:
-    """Over the patients that `weights` count. The standard error needs two of them."""
+def mean_with_error(values: Floats, weights: Floats, squared_weights: Floats) -> tuple[float, float]:
+    """The standard error needs two patients."""
     count = float(weights.sum())
     mean = float((weights * values).sum()) / count
-    return mean, sqrt(float((weights * (values - mean) ** 2).sum()) / (count - 1) / count) if count >= 1.5 else nan
+    variance = float((squared_weights * (values - mean) ** 2).sum())
+    return mean, sqrt(variance / (count - 1) / count) if count >= 1.5 else nan
 
 
-def _ranked(p: Floats, rows: NDArray[np.bool_], weights: Floats | None) -> tuple[Floats, Floats]:
-    risks = p[rows]
-    if weights is None:  # a plain sort is several times as fast
-        return np.sort(risks), np.ones(len(risks))
-    order = np.argsort(risks)
-    return risks[order], weights[rows][order]
+def _ranked(sample: Sample, outcome: int) -> tuple[Floats, Floats, Floats]:
+    """The risks of one class in order, with their weights and squared weights."""
+    risks = sample.risks[rows := sample.y == outcome]
+    if sample.uneven_weights is None:  # a plain sort is several times as fast
+        return np.sort(risks), np.ones(len(risks)), np.ones(len(risks))
+    order = np.flatnonzero(rows)[np.argsort(risks)]
+    return sample.risks[order], sample.weights[order], sample.squared_weights[order]
 
 
-def hosmer_lemeshow(y: Floats, p: Floats) -> tuple[float, int]:
+def hosmer_lemeshow(sample: Sample) -> tuple[float, int]:
     """The statistic and its number of groups, which out of sample is its df. Groups are cut at the distinct deciles."""
-    if len(y) == 0:
+    if len(sample.y) == 0:
         return nan, 0
-    patients, observed, expected = risk_groups(y, p)
+    patients, observed, expected = risk_groups(sample)
     variance = expected * (1 - expected / patients)
+    if sample.censored:
+        variance *= len(sample.y) / as_frequencies(sample.y, sample.censoring).sum()
     usable = variance > 0
     statistic = float(((observed - expected)[usable] ** 2 / variance[usable]).sum())
     return (statistic if len(patients) >= 3 else nan), len(patients)
 
 
-def risk_groups(y: Floats, p: Floats) -> tuple[Floats, Floats, Floats]:
+def risk_groups(sample: Sample) -> tuple[Floats, Floats, Floats]:
     """Patients, events and expected events between the distinct deciles of risk, with ties kept together."""
+    p = sample.risks
     risks = np.sort(p)
     deciles = risks[(len(p) - 1) * np.arange(11) // 10]  # each the highest risk at or below the interpolated decile
     tops = deciles + _TIED * np.abs(deciles)
@@ -197,6 +222,7 @@ def risk_groups(y: Floats, p: Floats) -> tuple[Floats, Floats, Floats]:
     distinct = (len(p) - 1) * np.arange(11) > 10 * (ends[0] - 1)
     distinct[-1] = True
     ends, first = np.unique(ends[distinct], return_index=True)
-    events = np.searchsorted(np.sort(p[y == 1]), tops[distinct][first], "right")
+    events, weights, _ = _ranked(sample, 1)
+    so_far = np.append(0, weights.cumsum())[np.searchsorted(events, tops[distinct][first], "right")]
     starts = np.append(0, ends[:-1])
-    return (ends - starts).astype(float), np.diff(events, prepend=0.0), np.add.reduceat(risks, starts)
+    return (ends - starts).astype(float), np.diff(so_far, prepend=0.0), np.add.reduceat(risks, starts)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from dynupdate.scoring.expressions import restricted_spline
+from dynupdate.stats.censoring import as_frequencies
 from dynupdate.stats.logistic import Floats, expit, fit
 from dynupdate.stats.metrics import Sample, z_for
 
@@ -33,7 +34,7 @@ def calibration_curve(sample: Sample, confidence: float, over: tuple[float, floa
     knots = np.unique(quantiles(sample, _KNOTS[3 if scarcer < 100 else 4 if scarcer < 1000 else 5]))
     for chosen in (knots, knots[:0]):  # a straight line where the spline has no maximum
         x = _basis(sample.log_odds, chosen)
-        result = fit(x, sample.y, weights=sample.weights)
+        result = fit(x, sample.y, weights=sample.counts * as_frequencies(sample.y, sample.censoring, sample.counts))
         if result.converged:
             at = _basis(np.linspace(*over, 60), chosen)
             centre = at @ result.coefficients

@@ -76,7 +76,7 @@ class Backtest:
     def samples(self, course: Course) -> list[Sample]:
         """By period, each patient's outcome and their risk under the model that was in force for them."""
         pairs = zip(course.states, self.scored, strict=True)
-        return [Sample.of(rows.y, state.risks_in_force(rows)) for state, rows in pairs]
+        return [rows.sample(state.risks_in_force(rows)) for state, rows in pairs]
 
 
 def prepare(

@@ -58,14 +58,14 @@ def calibration_groups(backtest: Backtest, course: Course) -> list[dict[str, flo
 
     groups: list[Floats] = []
     everyone = Sample.joined(backtest.samples(course))
-    for group in np.column_stack(risk_groups(everyone.y, everyone.risks)):
+    for group in np.column_stack(risk_groups(everyone)):
         if groups and small(groups[-1]):
             group = group + groups.pop()
         groups.append(group)
     while len(groups) > 1 and small(groups[-1]):
         groups.append(groups.pop() + groups.pop())
     return [
-        dict(zip(GROUP_COLUMNS, (int(n), int(events), expected / n, events / n), strict=True))
+        dict(zip(GROUP_COLUMNS, (int(n), round(events), expected / n, events / n), strict=True))
         for n, events, expected in groups
         if not too_few(events, n - events)
     ]

@@ -16,14 +16,14 @@ from dynupdate.update.window import Fitted, Window
 
 class GlmWindow(Window):
     def shift(self, coefficients: Floats) -> Fitted:
-        return Fitted(fit_like_glm(np.ones((self.patients, 1)), self.y, self.log_odds(coefficients)), 1)
+        return Fitted(fit_like_glm(np.ones((self.patients, 1)), self.y, self.log_odds(coefficients), self.weights), 1)
 
     def _fit(self, x: Floats, centre: Floats, names: Sequence[str]) -> Fitted:
-        return Fitted(fit_like_glm(x, self.y), len(names))
+        return Fitted(fit_like_glm(x, self.y, weights=self.weights), len(names))
 
 
 def as_in_the_paper(timeline: Timeline) -> Timeline:
-    return replace(timeline.unshared(), calendar=Calendar(timeline.calendar.unit), window_type=GlmWindow)
+    return replace(timeline.unshared().matured_only(), calendar=Calendar(timeline.calendar.unit), window_type=GlmWindow)
 
 
 def unguarded(updater: Updater, memory: Any, occasion: Occasion) -> Decision:
@@ -35,19 +35,19 @@ def unguarded(updater: Updater, memory: Any, occasion: Occasion) -> Decision:
     )
 
 
-def fit_like_glm(x: Floats, y: Floats, offset: Floats | None = None) -> Floats:
+def fit_like_glm(x: Floats, y: Floats, offset: Floats | None = None, weights: Floats | None = None) -> Floats:
     """The coefficients at which R's `glm` stops, whether or not a maximum exists; 0 where it would give NA.
 
     That is: start from risks of 1/4 and 3/4, take full steps, and stop after 25 or once the deviance settles to 1e-8.
     """
-    independent = independent_columns(x)
+    independent = independent_columns(x if weights is None else x[weights > 0])
     x = x if independent.all() else x[:, independent]
     target = (2 * y - 1) * (np.log(3) + 4 / 3) - (0 if offset is None else offset)
     products = x.T @ x
     coefficients = np.linalg.solve(products, x.T @ target)
     previous = len(y) * np.log(0.75)
     for _ in range(24):
-        value, gradient, information = derivatives(x, y, coefficients, offset)
+        value, gradient, information = derivatives(x, y, coefficients, offset, weights)
         if abs(value - previous) < 1e-8 * (abs(value) + 0.05):
             break
         try:

@@ -69,7 +69,8 @@ def cohorts(backtest: Backtest) -> pd.DataFrame:
     """Sizes and event rates, the baseline's periods included."""
     rows = []
     for period in range(backtest.timeline.first, backtest.periods.stop):
-        y = backtest.timeline.rows(period).y
+        each = backtest.timeline.rows(period)
+        rate = float(np.average(each.y, weights=each.weight)) if len(each) else nan
         label = backtest.timeline.calendar.label(period)
-        rows.append((label, period not in backtest.periods, len(y), int(y.sum()), y.mean() if len(y) else nan))
+        rows.append((label, period not in backtest.periods, len(each), each.events, rate))
     return pd.DataFrame(rows, columns=["period", "baseline", "patients", "events", "event_rate"])

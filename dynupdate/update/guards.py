@@ -52,8 +52,9 @@ def _nothing_to_learn(new: Window, current: Floats, policy: Policy) -> str | Non
     """The periods since the last update are empty, or one-sided beyond belief."""
     if new.patients == 0:
         return "there are no new patients"
-    if new.events in (0, new.patients):
-        missed = abs(float(expit(new.log_odds(current)).sum()) - new.events)
+    if not (new.events and new.non_events):
+        risks = expit(new.log_odds(current))
+        missed = abs(float((risks - new.y).sum() if new.weights is None else (risks - new.y) @ new.weights))
         if missed >= policy.min_events:
             kind = "events" if new.events == 0 else "non-events"
             return f"the new patients have no {kind} where {missed:.0f} were expected; check how outcomes were coded"
@@ -61,7 +62,7 @@ def _nothing_to_learn(new: Window, current: Floats, policy: Policy) -> str | Non
 
 
 def _too_few(window: Window, policy: Policy) -> str | None:
-    count, kind = min((window.events, "events"), (window.patients - window.events, "non-events"))
+    count, kind = min((window.events, "events"), (window.non_events, "non-events"))
     if count < policy.min_events:
         return f"the window has too few {kind}: {count}, where {policy.min_events} are needed"
     return None

@@ -55,7 +55,8 @@ def step(
     state: State, timeline: Timeline, period: int, updater: Updater, policy: Policy, judge: Judge = guarded
 ) -> tuple[Decision, State]:
     calendar, serving = timeline.calendar, state.serving
-    occasion = Occasion(period, timeline.known_at(period), state.champion, state.baseline, policy, state.overruled)
+    past = timeline.known_at(period) if policy.early else timeline.known_at(period).matured_only()
+    occasion = Occasion(period, past, state.champion, state.baseline, policy, state.overruled)
     memory = updater.observe(state.memory, occasion)
     if wait := (timeline.baseline_until - period) % policy.interval:
         decision = Decision(KEEP, f"No update is due until {calendar.label(period + wait)}.")

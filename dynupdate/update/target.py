@@ -1,17 +1,25 @@
 """From a cohort to the rows that a fit or a metric sees."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, fields
+from datetime import date
+from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
-from dynupdate.data.cohort import Cohort
+from dynupdate.config import Config
+from dynupdate.data.cohort import UNKNOWN, Cohort, FollowUp
 from dynupdate.data.contract import RowFlow
 from dynupdate.periods import Days, Span
+from dynupdate.scoring.columns import Rules, key_of
 from dynupdate.scoring.encoding import Encoding
 from dynupdate.scoring.model import Model
+from dynupdate.stats.censoring import Codes, as_frequencies, censoring_weights
 from dynupdate.stats.logistic import Floats, expit
+from dynupdate.stats.metrics import Sample
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -21,6 +29,13 @@ class Rows:
     x: Floats  # patients by terms; the first column is all ones
     y: Floats  # 1 for an event, else 0
     arrival: Days
+    weight: Floats = field(default_factory=partial(np.array, 1.0))  # for loss to follow-up; 0 for the lost
+    elapsed: Floats = field(default_factory=partial(np.array, 1.0))  # the share of the horizon that `y` covers
+    event_time: Floats = field(default_factory=partial(np.array, np.nan))  # as a share of the horizon
+
+    def __post_init__(self) -> None:
+        for name in ("weight", "elapsed", "event_time"):
+            object.__setattr__(self, name, np.broadcast_to(getattr(self, name), self.y.shape))
 
     @classmethod
     def none(cls, terms: int) -> "Rows":
@@ -28,8 +43,7 @@ class Rows:
 
     @classmethod
     def joined(cls, parts: Sequence["Rows"]) -> "Rows":
-        x = np.concatenate([part.x.T for part in parts], axis=1).T
-        return cls(x, np.concatenate([part.y for part in parts]), np.concatenate([part.arrival for part in parts]))
+        return cls(*(np.concatenate([getattr(part, each.name).T for part in parts], axis=-1).T for each in fields(cls)))
 
     def __len__(self) -> int:
         return len(self.y)
@@ -38,8 +52,29 @@ class Rows:
     def events(self) -> int:
         return int(self.y.sum())
 
+    @cached_property
+    def lost(self) -> int:
+        return int((self.weight == 0).sum())
+
+    @cached_property
+    def worth(self) -> Floats:
+        """How many fully followed patients each row is worth: the weights to use in a likelihood."""
+        return as_frequencies(self.y, self.weight) if self.lost else self.weight
+
     def risks(self, model: Model) -> Floats:
         return expit(self.x @ model.vector)
+
+    def sample(self, risks: Floats) -> Sample:
+        return Sample.of(self.y, risks, self.weight if self.lost else None)
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Followed:
+    """Encoded patients whose follow-up has not been cut yet."""
+
+    x: Floats
+    follow_up: FollowUp
+    groups: list[Codes]  # sites and subgroups, which loss may follow
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -47,20 +82,50 @@ class Admitted:
     rows: Rows
     flow: RowFlow
     kept: NDArray[np.bool_]  # which of the cohort's patients are among the rows
+    followed: Followed
 
 
 @dataclass(frozen=True)
 class Target:
     """What is predicted."""
 
-    horizon: Span
+    horizon: Span = field(default_factory=Span)
+    timed: bool = False  # the extract has event times, and not only a flag
+    benefit: bool = False  # the event is a good thing
+    groups: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, config: Config) -> "Target":
+        data = config.data
+        return cls(config.calendar.horizon, data.timed, data.event_is == "benefit", tuple(config.review.group_columns))
 
     def admit(self, cohort: Cohort, encoding: Encoding) -> Admitted:
         x, problems = encoding.encode(cohort.columns)
-        y, arrival = cohort.follow_up.outcomes(self.horizon), cohort.follow_up.arrival
-        known = ~np.isnan(y)
+        follow_up = cohort.follow_up
+        known = ~np.isnan(follow_up.days) if self.timed else follow_up.cause != UNKNOWN
         kept = known & (problems.codes == 0)
         problems.codes[~known] = 0
-        flow = RowFlow(len(cohort), int((~known).sum()), {cause: n for cause, n in problems.counts().items() if n})
-        rows = Rows(x, y, arrival) if kept.all() else Rows(x.T.compress(kept, axis=1).T, y[kept], arrival[kept])
-        return Admitted(rows, flow, kept)
+        if not kept.all():
+            x, follow_up = x.T.compress(kept, axis=1).T, follow_up[kept]
+        followed = Followed(x, follow_up, [_codes(cohort.columns[name][kept]) for name in self.groups if self.timed])
+        rows, left_out = self.rows(followed), {cause: count for cause, count in problems.counts().items() if count}
+        return Admitted(rows, RowFlow(len(cohort), int((~known).sum()), left_out, rows.lost), kept, followed)
+
+    def rows(self, followed: Followed, cut_off: date = date.max) -> Rows:
+        """Nothing that happened after the day `cut_off` shows in them."""
+        x, follow_up, groups = followed.x, followed.follow_up, followed.groups
+        if not self.timed:
+            return Rows(x, follow_up.outcomes(self.horizon), follow_up.arrival)
+        if not (arrived := follow_up.arrival <= np.datetime64(cut_off)).all():
+            x, follow_up, groups = x[arrived], follow_up[arrived], [codes[arrived] for codes in groups]
+        seen = follow_up.seen_until(self.horizon, cut_off)
+        weight = censoring_weights(seen.days_at_risk, seen.lost, x, groups)
+        event_time = np.where(
+            seen.event, follow_up.days / np.maximum(self.horizon.days_from(follow_up.arrival), 1), np.nan
+        )
+        return Rows(x, seen.event.astype(np.float64), follow_up.arrival, weight, seen.elapsed, event_time)
+
+
+def _codes(cells: "pd.Series[Any]") -> Codes:
+    codes, labels = Rules().labels(cells)
+    return np.asarray(np.unique([key_of(label) for label in labels], return_inverse=True)[1][codes])

@@ -1,13 +1,18 @@
 """The rows of each period, on their calendar."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from math import inf
+from datetime import date
+from math import inf, sqrt
 from typing import Self
 
+import numpy as np
+
 from dynupdate.periods import Calendar
-from dynupdate.update.target import Rows
+from dynupdate.update.target import Followed, Rows, Target
 from dynupdate.update.window import Window
+
+TIMING_YEARS = 3  # of matured periods, from which the timing of events is learnt
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -17,17 +22,23 @@ class Timeline:
     calendar: Calendar
     baseline_until: int
     baseline_fitted: bool = True  # false where the user brought the model
+    target: Target = field(default_factory=Target)
+    _followed: Mapping[int, Followed] = field(default_factory=dict)  # for `pending`; empty with a bare flag
     window_type: type[Window] = Window
     _last_known: float = inf
     _windows: dict[tuple[int, int], Window] = field(default_factory=dict)
+    _pending: dict[int, list[Rows]] = field(default_factory=dict)
 
     def known_at(self, period: int) -> Self:
         """The timeline as it stood when `period` matured. This is all that an updater is handed."""
         return replace(self, _last_known=min(period, self._last_known))
 
+    def matured_only(self) -> Self:
+        return replace(self, _followed={})
+
     def unshared(self) -> Self:
         """With a store of windows of its own, for another thread."""
-        return replace(self, _windows={})
+        return replace(self, _windows={}, _pending={})
 
     @property
     def first(self) -> int:
@@ -43,6 +54,26 @@ class Timeline:
     def baseline(self) -> list[Rows]:
         return self.between(min(self.first, self.baseline_until), self.baseline_until)
 
+    def pending(self) -> list[Rows]:
+        """The follow-up so far of each period after the last known one, up to that period's cut-off.
+
+        Where survivors' follow-up lags behind that of events, it would overstate the risk: such a period is empty.
+        """
+        if not self._followed:
+            return []
+        period = int(self._last_known)
+        if period not in self._pending:
+            cut_off, none = self.calendar.cut_off(period), Rows.none(len(self.terms))
+            usual = self._share_lost(range(period - self.calendar.per_year + 1, period + 1), cut_off)[0]
+            found = []
+            for later in range(period + 1, self.calendar.containing(cut_off) + 1):
+                share, patients = self._share_lost([later], cut_off)
+                up_to_date = patients and share <= usual + 0.02 + 3 * sqrt((usual + 1 / patients) / patients)
+                found.append(self.target.rows(self._followed[later], cut_off) if up_to_date else none)
+            self._pending.clear()
+            self._pending[period] = found
+        return self._pending[period]
+
     def window(self, period: int, size: int) -> Window:
         """The `size` periods up to `period`. Arms that advance together share it; older windows are let go."""
         self._check_known(period)
@@ -55,3 +86,11 @@ class Timeline:
     def _check_known(self, period: int) -> None:
         if period > self._last_known:
             raise LookupError(f"the outcomes of {self.calendar.label(period)} are not known yet")
+
+    def _share_lost(self, periods: Iterable[int], cut_off: date) -> tuple[float, int]:
+        """With the number of patients who had arrived."""
+        lost = patients = 0
+        for follow_up in (self._followed[period].follow_up for period in periods if period in self._followed):
+            seen = follow_up[follow_up.arrival <= np.datetime64(cut_off)].seen_until(self.target.horizon, cut_off)
+            lost, patients = lost + int(seen.lost.sum()), patients + len(seen.lost)
+        return lost / max(patients, 1), patients

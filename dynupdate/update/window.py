@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from dynupdate.stats.estimate import estimate
-from dynupdate.stats.logistic import Floats, fit, log_likelihood
+from dynupdate.stats.logistic import Floats, expit, fit, log_likelihood, robust_errors
 from dynupdate.update.target import Rows
 
 
@@ -25,7 +25,13 @@ class Window:
         self.periods, self.terms = periods, terms
         self.y = np.concatenate([rows.y for rows in periods])
         self.patients, self.events = len(self.y), int(self.y.sum())
+        self.lost = sum(rows.lost for rows in periods)
+        self.weights = np.concatenate([rows.worth for rows in periods]) if self.lost else None
         self._maximum: Fitted | None = None
+
+    @property
+    def non_events(self) -> int:
+        return self.patients - self.events - self.lost
 
     @cached_property
     def x(self) -> Floats:
@@ -35,11 +41,11 @@ class Window:
         return np.concatenate([rows.x @ coefficients for rows in self.periods])
 
     def log_likelihood(self, coefficients: Floats) -> float:
-        return log_likelihood(self.log_odds(coefficients), self.y)
+        return log_likelihood(self.log_odds(coefficients), self.y, self.weights)
 
     def shift(self, coefficients: Floats) -> Fitted:
         """a in logit P(y) = a + the current log odds."""
-        result = fit(np.ones((self.patients, 1)), self.y, offset=self.log_odds(coefficients))
+        result = fit(np.ones((self.patients, 1)), self.y, offset=self.log_odds(coefficients), weights=self.weights)
         return Fitted(result.coefficients, 1, result.converged)
 
     def line(self, coefficients: Floats) -> Fitted:
@@ -55,7 +61,9 @@ class Window:
         return fitted
 
     def _fit(self, x: Floats, centre: Floats, names: Sequence[str]) -> Fitted:
-        result = estimate(x, self.y, centre)
+        result = estimate(x, self.y, centre, self.weights)
         inestimable = tuple(name for name, flag in zip(names, result.inestimable, strict=True) if flag)
         errors = result.fit.standard_errors if result.fit.converged else None
+        if self.weights is not None and errors is not None and not inestimable:
+            errors = robust_errors(result.fit, x, self.y - expit(x @ result.fit.coefficients), self.weights**2)
         return Fitted(result.fit.coefficients, result.rank, result.fit.converged, errors, inestimable)

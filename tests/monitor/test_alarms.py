@@ -5,13 +5,16 @@ from scipy.special import expit
 from dynupdate.config.review import ReviewSettings
 from dynupdate.monitor.alarms import Watch, last_years_alarms
 from dynupdate.periods import Calendar
+from dynupdate.stats.metrics import Sample
 
 
 def history(seed, quarters, truth=lambda x: x, size=456, **settings):
     rng, watch, watches = np.random.default_rng(seed), Watch(), []
     for _ in range(quarters):
         x = rng.normal(-1.7, 0.7, size)
-        watch = watch.after((rng.random(size) < expit(truth(x))).astype(float), x, ReviewSettings(**settings), 4)
+        watch = watch.after(
+            Sample.of((rng.random(size) < expit(truth(x))).astype(float), expit(x)), ReviewSettings(**settings), 4
+        )
         watches.append(watch)
     return watches
 

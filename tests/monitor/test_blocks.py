@@ -8,7 +8,7 @@ import pandas as pd
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.linalg import orth
-from scipy.special import logit
+from scipy.special import expit, logit
 
 from dynupdate.config.review import ReviewSettings
 from dynupdate.monitor.blocks import Scored
@@ -32,7 +32,7 @@ def registry(seed, sizes, shares, rate):
             "region": [f"r{each // 2}" for each in site],
             "sex": rng.choice(["f", "m"], count),
             "y": (rng.random(count) < rate).astype(float),
-            "log_odds": logit(rate) + rng.normal(0, 0.3, count),
+            "risk": expit(logit(rate) + rng.normal(0, 0.3, count)),
             "secret": rng.integers(2**63, size=count, dtype=np.uint64),
         }
     )
@@ -42,22 +42,22 @@ def published(frame, periods, columns=COLUMNS):
     """The evaluations, and the patients behind each profile in them."""
     made, real = {}, Profile.of
 
-    def spy(y, log_odds, most):
-        profile = real(y, log_odds, most)
-        made[profile] = frame.log_odds.isin(log_odds).to_numpy()
+    def spy(sample, most):
+        profile = real(sample, most)
+        made[profile] = frame.risk.isin(sample.risks).to_numpy()
         return profile
 
     def scored(period):
         rows = frame[frame.period == period]
         levels = {column: read_levels(rows[column], Rules()) for column in columns}
-        log_odds = dict.fromkeys(["in_force", "baseline"], rows.log_odds.to_numpy())
-        return Scored(period, rows.y.to_numpy(), log_odds, levels, rows.secret.to_numpy())
+        risks = dict.fromkeys(["in_force", "baseline"], rows.risk.to_numpy())
+        return Scored(period, rows.y.to_numpy(), np.ones(len(rows)), risks, levels, rows.secret.to_numpy())
 
     evaluations, carried, scored = [], Carried(), [scored(period) for period in range(periods)]
     with mock.patch.object(Profile, "of", spy):
         for period, now in enumerate(scored):
             review = ReviewSettings(subgroups=columns)
-            evaluations.append(evaluate(period, scored.__getitem__, now.log_odds["baseline"], carried, review, 4))
+            evaluations.append(evaluate(period, scored.__getitem__, now.risks["baseline"], carried, review, 4))
             carried = evaluations[-1].carried
     return evaluations, made
 
@@ -117,4 +117,4 @@ def test_periods_with_few_events_are_pooled_together():
     assert 2 <= len(blocks) < 8
     assert sum(block.events for block in blocks.values()) == frame.y[frame.period <= max(blocks)].sum()
     few = next(each for period, each in enumerate(evaluations) if 0 < frame.y[frame.period == period].sum() < 5)
-    assert set(few.scorings["in_force"]) == {"brier", "expected", "observed_over_expected"}
+    assert set(few.scorings["in_force"]) == {"brier", "observed", "expected", "observed_over_expected"}

@@ -125,7 +125,7 @@ def test_the_funnel_holds_its_share_of_sites_that_differ_by_chance_alone():
     for size in rng.integers(80, 400, 600):
         x = rng.normal(-1, 1, size)
         y = (rng.random(size) < 1 / (1 + np.exp(-x))).astype(float)
-        levels.append(Level("", {"in_force": Pool().plus([Profile.of(y, x, 10)])}))
+        levels.append(Level("", {"in_force": Pool().plus([Profile.of(Sample.of(y, expit(x)), 10)])}))
     ratios = np.array([level.pools["in_force"].events / level.pools["in_force"].expected for level in levels])
     lows, highs = np.array(funnel_limits(levels, "in_force", 0.9)).T
     assert np.mean((lows <= ratios) & (ratios <= highs)) == pytest.approx(0.9, abs=0.03)

@@ -19,12 +19,12 @@ PROC = (0.764550264550, 0.660852586414, 0.868247942686)
 def simulated(size, seed=0):
     rng = np.random.default_rng(seed)
     log_odds = rng.normal(-1.3, 1, size)
-    return Sample((rng.random(size) < expit(-0.3 + 0.8 * log_odds)).astype(float), expit(log_odds), np.ones(size))
+    return Sample.of((rng.random(size) < expit(-0.3 + 0.8 * log_odds)).astype(float), expit(log_odds))
 
 
 def tied():
     index = np.arange(60)
-    return Sample((index * 7 % 11 + index // 8 > 10).astype(float), expit(index // 4 / 5 - 2), np.ones(60))
+    return Sample.of((index * 7 % 11 + index // 8 > 10).astype(float), expit(index // 4 / 5 - 2))
 
 
 def test_the_auc_and_its_interval_are_those_of_proc():
@@ -65,7 +65,12 @@ def test_intervals_cover_at_their_nominal_rate():
     grid = np.linspace(-7.3, 4.7, 20001)
     density, risk = 100 * np.exp(-((grid + 1.3) ** 2) / 2), expit(-0.3 + 0.8 * grid)
     truth = everything(
-        Sample(np.repeat([0.0, 1], len(grid)), np.tile(expit(grid), 2), np.r_[1 - risk, risk] * np.tile(density, 2))
+        Sample(
+            np.repeat([0.0, 1], len(grid)),
+            np.tile(expit(grid), 2),
+            np.r_[1 - risk, risk] * np.tile(density, 2),
+            np.ones(2 * len(grid)),
+        )
     )
     trials = [everything(simulated(456, seed)) for seed in range(1000)]
     for name, (value, _, _) in truth.items():
@@ -77,13 +82,13 @@ def test_intervals_cover_at_their_nominal_rate():
 @given(st.integers(0, 1000))
 def test_a_weight_stands_for_that_many_patients(seed):
     sample, counts = simulated(60, seed), np.random.default_rng(seed).integers(1, 5, 60)
-    weighted = measures(Sample(sample.y, sample.risks, counts.astype(float)), 0.95)
-    repeated = measures(Sample(sample.y.repeat(counts), sample.risks.repeat(counts), np.ones(counts.sum())), 0.95)
+    weighted = measures(Sample(sample.y, sample.risks, counts.astype(float), np.ones(60)), 0.95)
+    repeated = measures(Sample.of(sample.y.repeat(counts), sample.risks.repeat(counts)), 0.95)
     assert np.array(list(weighted.values())) == pytest.approx(np.array([repeated[name] for name in weighted]), rel=1e-4)
 
 
 def test_with_no_events_what_is_undefined_is_left_out():
-    found = measures(Sample(np.zeros(50), np.full(50, 0.1), np.ones(50)), 0.95)
+    found = measures(Sample.of(np.zeros(50), np.full(50, 0.1)), 0.95)
     assert set(found) == {"observed_over_expected", "brier", "log_loss"}
     assert found["observed_over_expected"] == pytest.approx((0, 0, 3.6889 / 5), abs=1e-4)
 
@@ -96,5 +101,5 @@ def test_the_exact_ratio_is_that_of_statsmodels(events):
 
 def test_rounding_error_breaks_no_tie():
     sample = tied()
-    blurred = Sample(sample.y, sample.risks + 1e-16 * sample.y, sample.weights)
+    blurred = Sample.of(sample.y, sample.risks + 1e-16 * sample.y)
     assert measures(blurred, 0.9)["auc"] == pytest.approx(PROC, abs=1e-9)

@@ -20,14 +20,16 @@ samples = st.lists(st.tuples(st.integers(0, 1), st.integers(1, 15)), min_size=1,
 
 
 def test_auc_and_delong_error_match_proc():
-    assert metrics.auc_with_error(Y, P) == pytest.approx((0.8, 0.131190260133))
+    assert metrics.auc_with_error(Sample.of(Y, P)) == pytest.approx((0.8, 0.131190260133))
 
 
 def test_hosmer_lemeshow_matches_r():
     i = np.arange(200)
     floored = np.maximum(i * 37 % 23, 5) / 30
-    assert metrics.hosmer_lemeshow(Y, P) == pytest.approx((3.15819390819, 6))
-    assert metrics.hosmer_lemeshow((i * 7 % 5 < 2).astype(float), floored) == pytest.approx((69.6842710329, 8))
+    assert metrics.hosmer_lemeshow(Sample.of(Y, P)) == pytest.approx((3.15819390819, 6))
+    assert metrics.hosmer_lemeshow(Sample.of((i * 7 % 5 < 2).astype(float), floored)) == pytest.approx(
+        (69.6842710329, 8)
+    )
 
 
 def test_calibration_matches_statsmodels():
@@ -51,7 +53,7 @@ def test_risk_groups_are_cut_at_the_distinct_deciles(sample):
     y, p = sample
     cuts = np.unique(np.quantile(p, np.arange(11) / 10).round(10))
     groups = pd.DataFrame({"one": 1, "y": y, "p": p}).groupby(np.searchsorted(cuts[1:-1], p)).sum()
-    np.testing.assert_allclose(metrics.risk_groups(y, p), groups.T)
+    np.testing.assert_allclose(metrics.risk_groups(Sample.of(y, p)), groups.T)
 
 
 @given(samples, st.integers(0, 99))
@@ -60,11 +62,13 @@ def test_neither_row_order_nor_rounding_error_breaks_a_tie(sample, seed):
     rng = np.random.default_rng(seed)
     order, blurred = rng.permutation(len(y)), p * (1 + 2e-16 * rng.integers(-4, 5, len(y)))
     for metric in (metrics.auc_with_error, metrics.hosmer_lemeshow):
-        assert metric(y[order], blurred[order]) == pytest.approx(metric(y, p), nan_ok=True, abs=1e-9)
+        assert metric(Sample.of(y[order], blurred[order])) == pytest.approx(
+            metric(Sample.of(y, p)), nan_ok=True, abs=1e-9
+        )
 
 
 @pytest.mark.parametrize(("y", "reason"), [([], "no patients"), ([0, 0], "no events"), ([1, 1], "no non-events")])
 def test_undefined_metrics_are_missing_with_a_reason(y, reason):
     y, p = np.array(y, float), P[: len(y)]
     assert metrics.undefined_because(y) == reason
-    assert np.isnan([metrics.auc(y, p), metrics.hosmer_lemeshow(y, p)[0]]).all()
+    assert np.isnan([metrics.auc(y, p), metrics.hosmer_lemeshow(Sample.of(y, p))[0]]).all()

@@ -11,7 +11,7 @@ from dynupdate.stats.smoother import calibration_curve, quantiles
 def test_the_curve_and_band_are_those_of_a_natural_spline_in_statsmodels():
     rng = np.random.default_rng(0)
     x = rng.normal(-1, 1, 1500)
-    sample = Sample((rng.random(1500) < expit(x - 0.3 * x**2)).astype(float), expit(x), np.ones(1500))
+    sample = Sample.of((rng.random(1500) < expit(x - 0.3 * x**2)).astype(float), expit(x))
     low, *inner, high = quantiles(sample, (0.05, 0.35, 0.65, 0.95)).tolist()
     formula = f"y ~ cr(x, knots={inner}, lower_bound={low}, upper_bound={high}) - 1"
     fit = smf.logit(formula, pd.DataFrame({"x": x, "y": sample.y})).fit(disp=0)
@@ -24,5 +24,5 @@ def test_the_curve_and_band_are_those_of_a_natural_spline_in_statsmodels():
 
 def test_separated_outcomes_and_constant_risks_have_no_curve():
     x = np.linspace(-2, 2, 40)
-    assert calibration_curve(Sample((x > 0).astype(float), expit(x), np.ones(40)), 0.95, (-1, 1)) is None
-    assert calibration_curve(Sample((x > 0).astype(float), expit(0 * x), np.ones(40)), 0.95, (0, 0)) is None
+    assert calibration_curve(Sample.of((x > 0).astype(float), expit(x)), 0.95, (-1, 1)) is None
+    assert calibration_curve(Sample.of((x > 0).astype(float), expit(0 * x)), 0.95, (0, 0)) is None

@@ -1,0 +1,118 @@
+"""Weights for loss to follow-up: one over each patient's chance of having stayed (Robins and Rotnitzky 1992).
+
+That chance is Kaplan and Meier's, unless the data show that loss follows the predictors or a group such as the site.
+Then it comes from a Cox model with a frailty for each group. Its baseline is estimated apart for each band of its
+own score, so that it holds even where the hazards of loss are not proportional.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dynupdate.stats.logistic import Floats
+
+Codes = NDArray[np.intp]
+Mask = NDArray[np.bool_]
+
+_EVIDENT = 1.28  # standard deviations by which a test must exceed chance: one-sided 10%
+_FEWEST_LOST = 10  # for a model of who is lost
+_LOST_PER_BAND, _MOST_BANDS = 100, 10
+_RIDGE = 4.0  # a prior standard deviation of 0.5 in log hazard, per standard deviation of a predictor
+
+
+def censoring_weights(days_at_risk: Codes, lost: Mask, x: Floats, groups: Sequence[Codes] = ()) -> Floats:
+    """0 for the lost, and adding up to the number of patients. The first column of `x` is the intercept."""
+    if not lost.any():
+        return np.ones(len(lost))
+    score = _loss_score(days_at_risk, lost, x, groups) if lost.sum() >= _FEWEST_LOST else np.zeros(len(lost))
+    bands = min(int(min(lost.sum(), (~lost).sum())) // _LOST_PER_BAND, _MOST_BANDS)
+    band = np.searchsorted(np.quantile(score, np.arange(1, bands) / max(bands, 1)), score)
+    weights = np.empty(len(lost))
+    for rows in (band == each for each in np.unique(band)):
+        weights[rows] = _within_band(days_at_risk[rows], lost[rows], np.exp(score[rows] - score[rows].mean()))
+    return weights
+
+
+def as_frequencies(y: Floats, weights: Floats, counts: Floats | float = 1.0) -> Floats:
+    """The weights, scaled down so that a likelihood that takes them for patients has about the right variance."""
+    if not len(y) or (weights == 1).all():
+        return weights
+    spread = counts * ((y - np.average(y, weights=counts * weights)) ** 2 + 1e-12)
+    return np.asarray(weights * (weights @ spread) / (weights**2 @ spread))
+
+
+def _within_band(days_at_risk: Codes, lost: Mask, rate: Floats) -> Floats:
+    # With nobody followed further to stand for them, the last to be lost count as event-free, as a Kaplan-Meier
+    # curve is carried forward.
+    longest = days_at_risk == days_at_risk.max()
+    if lost[longest].all():
+        days_at_risk, lost = np.where(longest, days_at_risk - 1, days_at_risk), lost & ~longest
+    losses, at_risk = _by_day(days_at_risk, lost), _from_day(days_at_risk, np.ones(len(lost)))
+    staying = np.maximum(1 - losses / at_risk, 1 / (1 + at_risk))
+    hazard = np.cumsum(-np.log(staying) * at_risk / _from_day(days_at_risk, rate))
+    weights = np.where(lost, 0, np.exp(np.minimum(rate * hazard[days_at_risk], np.log(len(lost)))))
+    return np.asarray(weights * len(lost) / weights.sum())
+
+
+def _loss_score(days_at_risk: Codes, lost: Mask, x: Floats, groups: Sequence[Codes]) -> Floats:
+    """The log of each patient's relative hazard of being lost."""
+
+    def expected(score: Floats) -> Floats:
+        rate = np.exp(score)
+        return np.asarray(rate * np.cumsum(_by_day(days_at_risk, lost) / _from_day(days_at_risk, rate))[days_at_risk])
+
+    z = x[:, 1:] - x[:, 1:].mean(axis=0)
+    spreads = z.std(axis=0)
+    z = np.clip(z[:, spreads > 1e-12] / spreads[spreads > 1e-12], -6, 6)
+    score = np.zeros(len(lost))
+    if not _predictors_matter(z, lost, expected(score)):
+        z = z[:, :0]
+    variances = [(codes, _frailty_variance(codes, lost, expected(score))) for codes in groups]
+    frailties = [(codes, variance, np.zeros(codes.max() + 1)) for codes, variance in variances if variance]
+    coefficients = np.zeros(z.shape[1])
+    for _ in range(25 if z.size or frailties else 0):
+        before = score
+        gradient, information = _derivatives(z, lost, expected(score))
+        step = np.linalg.solve(information + _RIDGE * np.eye(len(gradient)), gradient - _RIDGE * coefficients)
+        step /= max(1, np.abs(z @ step).max() / 2)
+        coefficients, score = coefficients + step, score + z @ step
+        for codes, variance, effects in frailties:
+            without = np.bincount(codes, expected(score)) * np.exp(-effects)
+            change = np.log((np.bincount(codes, lost) + 1 / variance) / (without + 1 / variance)) - effects
+            effects += change
+            score = score + change[codes]
+        if np.ptp(score - before) < 1e-2:
+            break
+    return score
+
+
+def _derivatives(z: Floats, lost: Mask, expected: Floats) -> tuple[Floats, Floats]:
+    totals = expected @ z
+    return (lost - expected) @ z, (z.T * expected) @ z - np.outer(totals, totals) / expected.sum()
+
+
+def _predictors_matter(z: Floats, lost: Mask, expected: Floats) -> bool:
+    """By the score test."""
+    if not z.size:
+        return False
+    gradient, information = _derivatives(z, lost, expected)
+    solution, _, df, _ = np.linalg.lstsq(information, gradient, rcond=1e-9)
+    return bool(gradient @ solution > df + _EVIDENT * np.sqrt(2 * df))
+
+
+def _frailty_variance(codes: Codes, lost: Mask, expected: Floats) -> float:
+    """Of the groups' relative hazards, by moments; 0 unless they differ by more than chance."""
+    observed, by_chance = np.bincount(codes, lost), np.bincount(codes, expected)
+    excess, scale = float(((observed - by_chance) ** 2 - observed).sum()), float(by_chance @ by_chance)
+    # Losses cut their own exposure short, so moments understate the variance; too large a one costs little.
+    return max(4 * excess / scale, 0.1) if excess > _EVIDENT * np.sqrt(2 * scale) else 0.0
+
+
+def _by_day(days_at_risk: Codes, values: Mask | Floats) -> Floats:
+    return np.asarray(np.bincount(days_at_risk, values), dtype=np.float64)
+
+
+def _from_day(days_at_risk: Codes, values: Floats) -> Floats:
+    """For each day, the total over those still at risk."""
+    return np.asarray(_by_day(days_at_risk, values)[::-1].cumsum()[::-1])
