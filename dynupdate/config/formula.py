@@ -1,15 +1,12 @@
 """Parses a formula into products of checked expressions. It sees no data and runs none of the formula."""
 
 import ast
-import re
 from dataclasses import dataclass, field
 from functools import lru_cache
-from math import comb, prod
-from typing import Any
 
-from formulaic.errors import FormulaicError
-from formulaic.parser import DefaultFormulaParser
-
+from dynupdate.config.formula_terms import products_of
+from dynupdate.config.r_syntax import expression_of, is_condition
+from dynupdate.config.r_syntax import reference_to as reference_to
 from dynupdate.errors import InputError
 from dynupdate.scoring.encoding import MAX_TERMS
 from dynupdate.scoring.expressions import FUNCTIONS, column_name, function_name
@@ -27,34 +24,19 @@ class Formula:
     numbers: set[str] = field(default_factory=set)  # used in arithmetic
 
 
-def reference_to(column: str) -> str:
-    """The expression for a column."""
-    tree = ast.parse(f"Q({column!r})", mode="eval").body
-    try:
-        plain = ast.parse(column, mode="eval").body
-    except (SyntaxError, ValueError):
-        plain = tree
-    return ast.unparse(plain if column_name(plain) == column else tree)
-
-
 @lru_cache
 def parse_formula(text: str) -> Formula:
     if len(text) > MAX_LENGTH:
         raise InputError(f"`formula` is longer than the limit of {MAX_LENGTH:,} characters.")
-    if "~" in (body := " ".join(text.split()).removeprefix("~")):
-        raise InputError("`formula` lists the predictors only: drop the `~` and what stands before it.")
-    formula = Formula(body)
+    formula = Formula(" ".join(text.split()).removeprefix("~"))
     try:
-        parser = DefaultFormulaParser(feature_flags=set())
-        if _most_terms(parser.get_ast(body)) > 20 * MAX_TERMS:
-            raise ValueError(f"it expands past the limit of {MAX_TERMS} terms; drop some interactions")
-        terms = sorted(parser.get_terms(body).root, key=lambda term: term.degree)
-        if not body or not terms or str(terms[0]) != "1":
-            raise ValueError("it needs an intercept and its predictors, as in `age + sex`; drop any `- 1` or `0 +`")
-        formula.products = [tuple(_expression(factor, formula) for factor in term.factors) for term in terms[1:]]
-    except (FormulaicError, SyntaxError, ValueError, RecursionError, MemoryError) as error:
-        cause = str(error).partition("\n")[0].rstrip(".")
+        products = products_of(formula.text, _variable)
+        written = dict.fromkeys(variable for product in products for variable in product)
+        expressions = {variable: _expression(variable, formula) for variable in written}
+    except (ValueError, SyntaxError, RecursionError, MemoryError) as error:
+        cause = error if isinstance(error, ValueError) else "it is nested too deeply"
         raise InputError(f"`formula` cannot be used: {cause}.") from None
+    formula.products = [tuple(expressions[variable] for variable in product) for product in products]
     if max(len(formula.products) + 1, len(formula.columns) / 2) > MAX_TERMS:
         raise InputError(f"`formula` gives more than the limit of {MAX_TERMS} terms; drop some.")
     if both := formula.numbers & set(formula.categories):
@@ -62,36 +44,15 @@ def parse_formula(text: str) -> Formula:
     return formula
 
 
-def _most_terms(root: Any) -> float:
-    """An upper bound on the terms of a parsed formula, found before they are spelt out."""
-    total, pending = 0.0, [root]
-    while pending:
-        node = pending.pop()
-        symbol = node.operator.symbol if hasattr(node, "operator") else None
-        if symbol is None:
-            total += 1
-        elif symbol in ("+", "-"):
-            pending += node.args
-        elif symbol in ("**", "^"):
-            size, power = int(min(_most_terms(node.args[0]), 1e4)), int(str(node.args[1]))
-            if size == 1:  # R's notation reads age^2 as age, without a word
-                raise ValueError("write a power inside I(...), as in I(age**2)")
-            total += min(comb(size + min(power, 20) - 1, min(power, 20)) * (1 if power < 20 else 10**9), 10**9)
-        else:
-            total += prod(_most_terms(argument) + (symbol != ":") for argument in node.args) - (symbol != ":")
-    return total
+def _variable(tokens: list[str]) -> str:
+    return reference_to(tokens[0].strip("`")) if len(tokens) == 1 else ast.unparse(expression_of(tokens))
 
 
-def _expression(factor: Any, formula: Formula) -> str:
-    if factor.eval_method.value == "literal":
-        raise ValueError(f"`{factor.expr}` is a constant, not a predictor; write arithmetic inside I(...)")
-    if factor.eval_method.value == "lookup":
-        _use(formula, factor.expr)
-        return reference_to(factor.expr)
-    node = ast.parse(re.sub("`([^`]+)`", lambda quoted: reference_to(quoted[1]), factor.expr), mode="eval").body
+def _expression(variable: str, formula: Formula) -> str:
+    node = ast.parse(variable, mode="eval").body
     if isinstance(node, ast.Call) and function_name(node) == "C":
         match node.args, node.keywords:
-            case [ast.Compare() as test], []:
+            case [test], [] if is_condition(test):
                 node = test
             case [column], [] if name := column_name(column):
                 formula.categories.setdefault(name, None)
@@ -126,8 +87,6 @@ def _check(node: ast.AST, formula: Formula) -> None:
         case ast.Compare(left, [ast.Eq() | ast.NotEq()], [ast.Constant(str())]) if name := column_name(left):
             _use(formula, name)
             formula.categories.setdefault(name, None)
-        case ast.BinOp(op=ast.BitXor()):
-            raise ValueError("write a power as ** rather than ^")
         case ast.BinOp(left, _, right) | ast.Compare(left, [_], [right]):
             children = [left, right]
         case ast.UnaryOp(operand=operand):

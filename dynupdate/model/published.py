@@ -12,7 +12,7 @@ from dynupdate.config import Config
 from dynupdate.config.formula import Formula
 from dynupdate.errors import InputError
 from dynupdate.model.coefficient_table import Row, read_table
-from dynupdate.model.freeze import freeze
+from dynupdate.model.freeze import UNMET, freeze
 from dynupdate.model.learn_columns import checked, holds_numbers, learn_column
 from dynupdate.model.spellings import Multiplicand, key_of_term, parts_of, stated_calls
 from dynupdate.scoring.columns import NO_NUMBER, Column, Rules, key_of, whole
@@ -50,7 +50,13 @@ class Published:
     def encoding(self, earliest: pd.DataFrame, rules: Mapping[str, Rules]) -> Encoding:
         columns = tuple(self._column(name, earliest, rules[name]) for name in self.formula.columns)
         stated = stated_calls([part for _, parts in self.terms for part in parts])
-        return freeze(self.formula, columns, earliest.iloc[:0], stated)
+        encoding = freeze(self.formula, columns, earliest.iloc[:0], stated)
+        # Only R gives a condition's opposite a term.
+        given = {frozenset(part.key for part in parts) for _, parts in self.terms}
+        return replace(
+            encoding,
+            terms=tuple(term for term in encoding.terms if UNMET not in term.name or key_of_term(term) in given),
+        )
 
     def on(self, encoding: Encoding) -> Model:
         columns = encoding.columns

@@ -8,6 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 MAX_BASIS = 40  # columns from one function, so that a stored equation cannot ask for the machine's memory
+_UNLIMITED = (-np.inf, np.inf)
+LIST_OPTIONS = ("knots", "bounds", "flat_beyond")
+
+
+def _limited(x: NDArray[Any], limits: Sequence[float]) -> NDArray[Any]:
+    low, high = limits
+    return np.where(np.isfinite(x), np.clip(x, low, high), np.nan)  # the logarithm of 0 stays undefined
 
 
 def _size(count: float) -> int:
@@ -16,10 +23,18 @@ def _size(count: float) -> int:
     return int(count)
 
 
-def b_spline(x: NDArray[Any], *, knots: Sequence[float], bounds: Sequence[float], degree: int = 3) -> NDArray[Any]:
+def b_spline(
+    x: NDArray[Any],
+    *,
+    knots: Sequence[float],
+    bounds: Sequence[float],
+    degree: int = 3,
+    flat_beyond: Sequence[float] = _UNLIMITED,
+) -> NDArray[Any]:
     """The B-spline basis without its first column; beyond `bounds`, the outer polynomials continue."""
     from scipy.interpolate import BSpline
 
+    x = _limited(x, flat_beyond)
     order = _size(degree) + 1
     padded = np.array([*[bounds[0]] * order, *knots, *[bounds[1]] * order])
     return np.asarray(BSpline(padded, np.eye(len(knots) + order), order - 1)(x))[:, 1:]
@@ -36,7 +51,10 @@ def restricted_spline(x: NDArray[Any], *, knots: Sequence[float]) -> NDArray[Any
     return np.column_stack([x, *bends])
 
 
-def powers(x: NDArray[Any], degree: int, *, center: float, scale: float) -> NDArray[Any]:
+def powers(
+    x: NDArray[Any], degree: int, *, center: float, scale: float, flat_beyond: Sequence[float] = _UNLIMITED
+) -> NDArray[Any]:
+    x = _limited(x, flat_beyond)
     return np.column_stack([((x - center) / scale) ** power for power in range(1, _size(degree) + 1)])
 
 
@@ -143,8 +161,8 @@ def evaluate(node: ast.AST, values: Mapping[str, NDArray[Any]], code_of: Callabl
             return test(comparison, value(left), value(right))
         case ast.Call(args=arguments, keywords=keywords) if function_name(node) in FUNCTIONS:
             name = function_name(node)
-            if len(arguments) + len(keywords) > 4:
+            if len(arguments) + len(keywords) > 5:
                 raise ValueError(f"`{name}` has too many arguments")
-            named = {str(k.arg): (numbers if k.arg in ("knots", "bounds") else value)(k.value) for k in keywords}
+            named = {str(k.arg): (numbers if k.arg in LIST_OPTIONS else value)(k.value) for k in keywords}
             return FUNCTIONS[name](*map(value, arguments), **named)
     raise ValueError(f"`{ast.unparse(node)}` is not a column, a number, arithmetic or a listed function")

@@ -127,7 +127,7 @@ def test_a_stored_equation_with_too_many_terms():
         ("y ~ age", "drop the `~`"),
         ("age - 1", "needs an intercept"),
         ("age +", "cannot be used"),
-        ("I(age^2)", r"\*\*"),
+        ("age^2", r"\*\*"),
         ("I(9**9**9**9)", "uses no column"),
         ("(" + "+".join(f"x{i}" for i in range(40)) + ")**9", "limit of 250"),
         ("*".join(f"x{i}" for i in range(40)), "limit of 250"),
