@@ -7,6 +7,7 @@ from xml.etree import ElementTree
 
 import numpy as np
 import pytest
+from scipy.special import expit
 
 from dynupdate import load_config
 from dynupdate.job import reporting
@@ -19,6 +20,7 @@ from dynupdate.monitor.profile import Pool, Profile
 from dynupdate.report import descriptions
 from dynupdate.report.committee import committee_report
 from dynupdate.report.committee_charts import funnel_limits
+from dynupdate.stats.metrics import Sample
 from tests.browser import browser_page
 from tests.folder import Folder, patients
 
