@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterable
 
-from dynupdate.scoring.model import MAX_TERMS
+from dynupdate.scoring.encoding import MAX_TERMS
 
 Product = tuple[str, ...]  # the intercept is the empty one
 

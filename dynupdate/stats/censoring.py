@@ -1,11 +1,12 @@
 """Weights for loss to follow-up: one over each patient's chance of having stayed (Robins and Rotnitzky 1992).
 
 That chance is Kaplan and Meier's, unless the data show that loss follows the predictors or a group such as the site.
-Then it comes from a Cox model with a frailty for each group. Its baseline is estimated apart for each band of its
-own score, so that it holds even where the hazards of loss are not proportional.
+Then it comes from a Cox model with a frailty for each group. Its baseline and slope are estimated apart for each
+band of its own score, so that it holds even where the hazards of loss are not proportional.
 """
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,9 +16,9 @@ from dynupdate.stats.logistic import Floats
 Codes = NDArray[np.intp]
 Mask = NDArray[np.bool_]
 
-_EVIDENT = 1.28  # standard deviations by which a test must exceed chance: one-sided 10%
+_EVIDENT = 0.01  # the level of the test; a needless model of loss only adds noise
 _FEWEST_LOST = 10  # for a model of who is lost
-_LOST_PER_BAND, _MOST_BANDS = 100, 10
+_LOST_PER_BAND, _FOLLOWED_PER_BAND, _MOST_BANDS = 30, 80, 20
 _RIDGE = 4.0  # a prior standard deviation of 0.5 in log hazard, per standard deviation of a predictor
 
 
@@ -26,11 +27,15 @@ def censoring_weights(days_at_risk: Codes, lost: Mask, x: Floats, groups: Sequen
     if not lost.any():
         return np.ones(len(lost))
     score = _loss_score(days_at_risk, lost, x, groups) if lost.sum() >= _FEWEST_LOST else np.zeros(len(lost))
-    bands = min(int(min(lost.sum(), (~lost).sum())) // _LOST_PER_BAND, _MOST_BANDS)
+    followed_long = int((~lost & (days_at_risk >= np.quantile(days_at_risk[lost], 0.95))).sum())
+    bands = min(int(lost.sum()) // _LOST_PER_BAND, followed_long // _FOLLOWED_PER_BAND, _MOST_BANDS)
     band = np.searchsorted(np.quantile(score, np.arange(1, bands) / max(bands, 1)), score)
     weights = np.empty(len(lost))
     for rows in (band == each for each in np.unique(band)):
-        weights[rows] = _within_band(days_at_risk[rows], lost[rows], np.exp(score[rows] - score[rows].mean()))
+        own = score[rows] - score[rows].mean()
+        if bands > 1:
+            own *= _slope(days_at_risk[rows], lost[rows], own)
+        weights[rows] = _within_band(days_at_risk[rows], lost[rows], np.exp(own))
     return weights
 
 
@@ -57,11 +62,7 @@ def _within_band(days_at_risk: Codes, lost: Mask, rate: Floats) -> Floats:
 
 def _loss_score(days_at_risk: Codes, lost: Mask, x: Floats, groups: Sequence[Codes]) -> Floats:
     """The log of each patient's relative hazard of being lost."""
-
-    def expected(score: Floats) -> Floats:
-        rate = np.exp(score)
-        return np.asarray(rate * np.cumsum(_by_day(days_at_risk, lost) / _from_day(days_at_risk, rate))[days_at_risk])
-
+    expected = partial(_expected_losses, days_at_risk, lost)
     z = x[:, 1:] - x[:, 1:].mean(axis=0)
     spreads = z.std(axis=0)
     z = np.clip(z[:, spreads > 1e-12] / spreads[spreads > 1e-12], -6, 6)
@@ -87,6 +88,21 @@ def _loss_score(days_at_risk: Codes, lost: Mask, x: Floats, groups: Sequence[Cod
     return score
 
 
+def _slope(days_at_risk: Codes, lost: Mask, score: Floats) -> float:
+    """How strongly loss follows the score among these patients, with a prior that keeps it near 1."""
+    slope = 1.0
+    for _ in range(4 if lost.any() else 0):
+        gradient, information = _derivatives(score[:, None], lost, _expected_losses(days_at_risk, lost, slope * score))
+        slope += float(np.clip((gradient[0] + 1 - slope) / (information[0, 0] + 1), -1, 1))
+    return slope
+
+
+def _expected_losses(days_at_risk: Codes, lost: Mask, score: Floats) -> Floats:
+    """Each patient's cumulative hazard of loss, by Breslow's estimator."""
+    rate = np.exp(score)
+    return np.asarray(rate * np.cumsum(_by_day(days_at_risk, lost) / _from_day(days_at_risk, rate))[days_at_risk])
+
+
 def _derivatives(z: Floats, lost: Mask, expected: Floats) -> tuple[Floats, Floats]:
     totals = expected @ z
     return (lost - expected) @ z, (z.T * expected) @ z - np.outer(totals, totals) / expected.sum()
@@ -94,11 +110,13 @@ def _derivatives(z: Floats, lost: Mask, expected: Floats) -> tuple[Floats, Float
 
 def _predictors_matter(z: Floats, lost: Mask, expected: Floats) -> bool:
     """By the score test."""
+    from scipy.special import chdtrc
+
     if not z.size:
         return False
     gradient, information = _derivatives(z, lost, expected)
     solution, _, df, _ = np.linalg.lstsq(information, gradient, rcond=1e-9)
-    return bool(gradient @ solution > df + _EVIDENT * np.sqrt(2 * df))
+    return bool(df and chdtrc(df, gradient @ solution) < _EVIDENT)
 
 
 def _frailty_variance(codes: Codes, lost: Mask, expected: Floats) -> float:
@@ -106,7 +124,7 @@ def _frailty_variance(codes: Codes, lost: Mask, expected: Floats) -> float:
     observed, by_chance = np.bincount(codes, lost), np.bincount(codes, expected)
     excess, scale = float(((observed - by_chance) ** 2 - observed).sum()), float(by_chance @ by_chance)
     # Losses cut their own exposure short, so moments understate the variance; too large a one costs little.
-    return max(4 * excess / scale, 0.1) if excess > _EVIDENT * np.sqrt(2 * scale) else 0.0
+    return max(4 * excess / scale, 0.1) if excess > 2 * np.sqrt(2 * scale) else 0.0
 
 
 def _by_day(days_at_risk: Codes, values: Mask | Floats) -> Floats:
