@@ -23,8 +23,9 @@ AsOf = Annotated[
 
 
 def printable(text: str) -> str:
-    """Without control characters, which would let a label or a reason steer the terminal."""
-    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "?", text)
+    """Without control characters, which would let a label steer the terminal, or any that it cannot encode."""
+    encoding = sys.stdout.encoding or "utf-8"
+    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "?", text).encode(encoding, "backslashreplace").decode(encoding)
 
 
 def say(text: str = "") -> None:
@@ -49,7 +50,8 @@ def table(headers: Sequence[str], rows: Iterable[Sequence[object]], under: Seque
     cells = [["" if cell is None else printable(str(cell)) for cell in row] for row in rows]
     numeric = [all(re.fullmatch(r"[-+\d.,%]*", row[i]) for row in cells) for i in range(len(headers))]
     columns = [
-        Column(h, justify="right" if n else "left", overflow="fold") for h, n in zip(headers, numeric, strict=True)
+        Column(printable(h), justify="right" if n else "left", overflow="fold")
+        for h, n in zip(headers, numeric, strict=True)
     ]
     drawn = Table(*columns, box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
     for row in cells:

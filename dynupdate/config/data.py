@@ -177,6 +177,12 @@ class DataSettings(FileSettings):
     def missing_in(self, name: str) -> tuple[str, ...]:
         return next((column.missing for key, column in self.columns.items() if key_of(key) == key_of(name)), ())
 
+    def codes_in(self, name: str) -> set[str]:
+        """The values of a column that the config speaks of."""
+        mapped = [old for key, column in self.columns.items() if key_of(key) == key_of(name) for old in column.map]
+        outcome = (*self.event, *self.non_event) if key_of(name) == key_of(self.status or self.outcome) else ()
+        return {*self.missing_in(name), *mapped, *outcome}
+
     def outcome_definition(self) -> dict[str, str]:
         """The settings that say what is predicted. They cannot change under one model name."""
         horizon = Span.parse(self.horizon)

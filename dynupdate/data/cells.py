@@ -4,7 +4,8 @@ Which it is can be told only at the end: "01" is a label among "A" and "B", and 
 kept as written, unless a batch has more different values than any category.
 """
 
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -21,6 +22,8 @@ from dynupdate.stats.logistic import Floats
 
 MAX_LABELS = 20_000  # in one column, before any `map`
 _PROBE = 1000
+_DRESSED = re.compile(r"""[<>≤≥=~$€£'"( ]*([-+]?\d[\d.,]*)[-)"]? ?((?:[^\W\d]|[%°$€£])\S*)?""")  # <0.5, 72 kg
+_MOST_DOSES = 5  # so few amounts may well be a category
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -115,6 +118,14 @@ class Gatherer:
     def numeric(self) -> bool:
         return not self.text and (self._measured or self.words.sum() < np.isfinite(self.values).sum())
 
+    @property
+    def dressed(self) -> bool:
+        """Whether it would pass for a category only because of signs or units."""
+        if self.text or self.numeric:
+            return False
+        amounts = [found[1] for label in self.codes if (found := _DRESSED.fullmatch(label))]
+        return len(set(amounts)) > _MOST_DOSES and len(amounts) > len(self.codes) * 2 / 3
+
     def columns(self, parts: Iterable[Cells]) -> list[Any]:
         """Each part for a DataFrame: floats, floats with the odd word among them, or categories."""
         labels, words = np.array([*self.codes, ""], dtype=object), np.append(self.words, False)
@@ -137,12 +148,18 @@ def joined(parts: list[Cells]) -> Cells:
     return Cells(np.concatenate(list(codes)) if coded else None, np.concatenate(list(numbers)) if measured else None)
 
 
-def doubts_about_decimals(gatherers: Iterable[Gatherer]) -> list[str]:
+def doubts_about_numbers(gatherers: Sequence[Gatherer]) -> list[str]:
     numeric = [each for each in gatherers if each.numeric]
     proven = {mark for each in numeric for mark in each.reader.proven}
-    return [
+    marks = [
         f"`{each.name}` has numbers written like 1{mark}234, where the mark could set off decimals or thousands; set "
         '`decimal = ","` or `decimal = "."` in [data].'
         for each in numeric
         if (mark := each.reader.mark_in_doubt(proven))
+    ]
+    return marks + [
+        f"`{each.name}` has numbers with a sign or a unit, like <0.5, 45% or 72 kg. Export the bare numbers or, if it "
+        f"is a category, write C({each.name}) in the formula."
+        for each in gatherers
+        if each.dressed
     ]

@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 
 from dynupdate.config.data import DURATIONS, DataSettings
 from dynupdate.data import fingerprint
-from dynupdate.data.cells import Cells, Gatherer, doubts_about_decimals, joined
+from dynupdate.data.cells import Cells, Gatherer, doubts_about_numbers, joined
 from dynupdate.data.cohort import UNKNOWN, Cohort, FollowUp
 from dynupdate.data.dates import Dates, orders_of
 from dynupdate.data.findings import Findings
@@ -126,7 +126,7 @@ class _Reading:
         ids = joined_ids(self.ids)
         self.ids.clear()
         counted = ~superseded(ids, data, findings) & ~np.isnat(days)
-        findings.problems += doubts_about_decimals(each for each, _ in [*self.columns.values(), *self.outcome.values()])
+        findings.problems += doubts_about_numbers([each for each, _ in (self.columns | self.outcome).values()])
         if not counted.any():
             findings.stop_if_any()
         newest, followed, notes = self._reach(follow_up, counted)

@@ -10,6 +10,7 @@ from dynupdate.scoring.columns import NUMBER
 from dynupdate.stats.logistic import Floats
 
 _SAMPLE = 100
+_HUNDREDS = r"^[+-]?([1-6][0-9][0-9]|[78][0-6][0-9]|9[0-8][0-9])$"  # but not codes such as 999
 _LEAD = r"^[+-]?[1-9][0-9]{0,2}"
 
 
@@ -20,20 +21,20 @@ class Numbers:
         self.decimal = decimal
         self.proven: set[str] = set()  # marks that surely set off decimals in some cell
         self.doubtful: set[str] = set()  # marks that were taken for decimal ones, but could set off thousands
+        self.hundreds = False  # 950 beside 1.250 suggests thousands
 
     def read(self, texts: pa.Array) -> Floats:
         """NaN where a cell is no number."""
         if self.decimal != ",":
             with suppress(pa.ArrowInvalid):
                 if np.isfinite(quick := np.asarray(texts.cast(pa.float64()))).all():  # Arrow reads "inf" and "nan" too
-                    if "." not in self.proven:
-                        self._weigh(".", texts[:_SAMPLE])
+                    self._weigh_points(texts)
                     return quick
-        texts = pc.utf8_trim_whitespace(texts)
+        texts = pc.replace_substring(pc.utf8_trim_whitespace(texts), "\N{MINUS SIGN}", "-")
         if self.decimal == "," or pc.any(pc.match_substring_regex(texts, r"[,'\p{Zs}][0-9]|\..*\.")).as_py():
             texts = self._with_points(texts)
         else:
-            self._weigh(".", texts[:_SAMPLE])
+            self._weigh_points(texts)
         return np.asarray(pc.if_else(_matches(texts, f"^{NUMBER}$"), texts, None).cast(pa.float64()))
 
     def _with_points(self, texts: pa.Array) -> pa.Array:
@@ -45,16 +46,22 @@ class Numbers:
                 grouped = _matches(texts, rf"{_LEAD}([{group}][0-9]{{3}})+([{mark}][0-9]*)?$")
                 if not self.decimal:
                     grouped = pc.and_not(grouped, _could_be_thousands(texts, group))
-                fits = pc.or_(grouped, pc.invert(pc.match_substring(texts, group)))
+                fits = pc.or_(grouped, _matches(texts, f"^[^.,]*[{mark}]?[^.,]*$"))
                 result = pc.if_else(
                     fits, pc.replace_substring(pc.replace_substring(texts, group, ""), mark, "."), result
                 )
         return result
 
+    def _weigh_points(self, texts: pa.Array) -> None:
+        for part in (texts[:_SAMPLE], texts):  # the first few cells mostly settle it
+            if not self.decimal and "." not in self.proven:
+                self._weigh(".", part.unique())
+
     def _weigh(self, mark: str, texts: pa.Array) -> None:
         doubtful = _could_be_thousands(texts, mark)
         if pc.any(doubtful).as_py():
             self.doubtful.add(mark)
+        self.hundreds = self.hundreds or bool(pc.any(_matches(texts, _HUNDREDS)).as_py())
         other = "," if mark == "." else "."
         if pc.any(pc.and_not(_matches(texts, rf"^[+-]?[0-9{other}]*[{mark}][0-9]+([eE].*)?$"), doubtful)).as_py():
             self.proven.add(mark)
@@ -69,7 +76,7 @@ class Numbers:
         evidence = self.proven or anywhere
         if "," in self.doubtful and evidence != {","}:
             return ","
-        return "." if "." in self.doubtful and "," in evidence else None
+        return "." if "." in self.doubtful and ("," in evidence or (self.hundreds and not self.proven)) else None
 
 
 def _matches(texts: pa.Array, pattern: str) -> pa.Array:

@@ -8,7 +8,7 @@ import pandas as pd
 import pyarrow as pa
 
 from dynupdate.config.data import DataSettings
-from dynupdate.data.cells import Gatherer, doubts_about_decimals
+from dynupdate.data.cells import Gatherer, doubts_about_numbers
 from dynupdate.data.ids import joined_ids, read_ids
 from dynupdate.data.sources import Batch, open_file, read_batches
 from dynupdate.data.sources.table import Table, frame_table
@@ -22,7 +22,8 @@ def score(model: Model, patients: pd.DataFrame | str | Path, data: DataSettings)
     """The columns id, risk and problem. Without an id column, patients are numbered from 1."""
     if isinstance(patients, str | Path):
         names = [data.id, *(column.name for column in model.encoding.columns)]
-        return _score_table(model, open_file(Path(patients), data, names), data, keep_blank=False)
+        numbers = [column.name for column in model.encoding.columns if not column.levels]
+        return _score_table(model, open_file(Path(patients), data, names, numbers), data, keep_blank=False)
     if not isinstance(patients, pd.DataFrame):
         raise InputError(f"`data` must be a pandas DataFrame or a file's path, not a {type(patients).__name__}.")
     index = patients.index
@@ -65,5 +66,5 @@ def predictor_frames(
     for batch in batches:
         columns = {each.name: each.columns([each.read(batch.columns[each.name])])[0] for each in gatherers}
         yield batch, pd.DataFrame(columns, index=range(len(batch.rows)), copy=False)
-    if doubts := doubts_about_decimals(gatherers):
+    if doubts := doubts_about_numbers(gatherers):
         raise InputError(*doubts)

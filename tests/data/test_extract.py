@@ -121,7 +121,7 @@ def test_true_numbers_are_not_read_as_text_with_a_decimal_comma(tmp_path):
 
 def test_measurements_never_become_levels(tmp_path):
     said = Registry(tmp_path, FRAME.assign(age=[f"({age:.0f})" for age in FRAME.age])).refusal()
-    assert "mixes numbers and text" in said
+    assert "a sign or a unit" in said
 
 
 def test_points_beside_decimal_commas_are_not_taken_for_decimals(tmp_path):

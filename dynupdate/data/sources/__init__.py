@@ -2,7 +2,7 @@
 
 import glob
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import date, timedelta
@@ -16,15 +16,15 @@ from numpy.typing import NDArray
 
 from dynupdate.config.data import DataSettings, FileSettings
 from dynupdate.data.sources import excel, parquet, statistical, text
-from dynupdate.data.sources.table import Cutoff, Table, check_size
+from dynupdate.data.sources.table import MAX_CELL, Cutoff, Table, check_size, check_text
 from dynupdate.errors import InputError
 from dynupdate.periods import MONTHS, Calendar
 from dynupdate.scoring.columns import find_column, key_of
 
+_PARQUET = (".parquet", ".parq", ".pq")
 _OPENERS = {
-    **dict.fromkeys([".parquet", ".parq", ".pq"], parquet.open_parquet),
+    **dict.fromkeys(_PARQUET, parquet.open_parquet),
     **dict.fromkeys([".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"], excel.open_workbook),
-    **dict.fromkeys(statistical.READERS, statistical.open_statistical),
 }
 _PERIOD = "{period}"
 
@@ -35,12 +35,27 @@ class Batch:
     rows: NDArray[np.int32]  # their numbers in the table
     columns: dict[str, pa.Array]  # text, numbers, flags, dates or timestamps
 
+    def blank(self, names: Iterable[str]) -> NDArray[np.bool_]:
+        """The rows that have nothing in these columns."""
+        blank = np.ones(len(self.rows), bool)
+        for name in names:
+            if blank.any():
+                blank &= is_blank(self.columns[name])
+        return blank
 
-def open_file(path: Path, settings: FileSettings, names: Sequence[str]) -> Table:
-    """`names` are the columns expected, by which the header is told from title rows."""
+    def without_blank_rows(self) -> "Batch":
+        if (kept := ~self.blank(self.columns)).all():
+            return self
+        return Batch(self.table, self.rows[kept], {name: cells.filter(kept) for name, cells in self.columns.items()})
+
+
+def open_file(path: Path, settings: FileSettings, names: Sequence[str], numbers: Collection[str] = ()) -> Table:
+    """`names` are the columns expected, by which the header is told from title rows. `numbers` are no categories."""
     if not path.is_file():
         raise InputError(f"There is no file {path}.")
     with _readable(path.name):
+        if path.suffix.lower() in statistical.READERS:
+            return statistical.open_statistical(path, settings, numbers)
         return _OPENERS.get(path.suffix.lower(), text.open_text)(path, settings, names)
 
 
@@ -59,13 +74,23 @@ def files_of(source: str, folder: Path) -> list[Path]:
     """In natural order, drop 9 before drop 10, which is the order that `duplicates` goes by."""
     if (path := folder / Path(source).expanduser()).is_file():
         return [path]
-    if path.is_dir():
-        raise InputError(f'`source` is a folder; name its files with a pattern, such as "{source.rstrip("/")}/*.csv".')
     pattern = str(Path(source).expanduser()).replace(_PERIOD, "*")
+    if path.is_dir():
+        # A name that starts with a dot or an underscore is a writer's working file.
+        parts = [file for file in path.rglob("*") if not re.search(r"(^|/)[._]", file.relative_to(path).as_posix())]
+        if not (parts := [file for file in parts if file.is_file()]) or any(f.suffix not in _PARQUET for f in parts):
+            raise InputError(
+                f'`source` is a folder; name its files with a pattern, such as "{source.rstrip("/")}/*.csv".'
+            )
+        return sorted(parts, key=_natural)
     found = [folder / name for name in glob.glob(pattern, root_dir=folder, recursive=True)]  # noqa: PTH207
     if not (files := [file for file in found if file.is_file() and not file.name.startswith("~$")]):
         raise InputError(f"There is no file {path}; correct the path. A `source` is relative to the config.")
-    return sorted(files, key=lambda file: re.sub(r"\d+", lambda digits: digits[0].zfill(20), str(file)))
+    return sorted(files, key=_natural)
+
+
+def _natural(file: Path) -> str:
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), str(file))
 
 
 def _named_before(path: Path, source: str, day: date) -> bool:
@@ -98,28 +123,18 @@ def read_batches(
                     columns = {name: _plain(arrays[distinct.index(i)], name) for name, i in positions.items()}
                     rows = np.arange(row, row := row + len(arrays[0]), dtype=np.int32)
                     check_size(total := total + len(rows), table.name)
-                    if not keep_blank and (blank := _blank_rows(columns.values())).any():
-                        rows, columns = rows[~blank], {name: cells.filter(~blank) for name, cells in columns.items()}
-                    if len(rows):
-                        yield Batch(table.name, rows, columns)
+                    batch = Batch(table.name, rows, columns)
+                    if len((batch := batch if keep_blank else batch.without_blank_rows()).rows):
+                        yield batch
         except InputError as error:
             problems += error.problems
 
 
-def _is_blank(cells: pa.Array) -> NDArray[np.bool_]:
+def is_blank(cells: pa.Array) -> NDArray[np.bool_]:
     blank = (
         pc.equal(pc.utf8_trim_whitespace(cells), "") if cells.type == pa.string() else cells.is_null(nan_is_null=True)
     )
     return np.asarray(blank.fill_null(True))
-
-
-def _blank_rows(columns: Iterable[pa.Array]) -> NDArray[np.bool_]:
-    first, *others = columns
-    blank = _is_blank(first)
-    for cells in others:
-        if blank.any():
-            blank = blank & _is_blank(cells)
-    return blank
 
 
 def _positions(table: Table, names: Sequence[str]) -> dict[str, int]:
@@ -146,7 +161,12 @@ def _plain(cells: pa.Array, name: str) -> pa.Array:
     if isinstance(cells, pa.ChunkedArray):
         cells = cells.combine_chunks()
     if pa.types.is_dictionary(cells.type):
+        if cells.dictionary.nbytes > MAX_CELL and not pa.types.is_primitive(cells.type.value_type):
+            check_text(pc.sum(pc.binary_length(cells.dictionary).take(cells.indices)).as_py() or 0, len(cells), name)
         cells = cells.dictionary_decode()
+    check_text(cells.nbytes, len(cells), name)
+    if pa.types.is_floating(cells.type):
+        return _as_typed(cells.cast(pa.float64()))
     if pa.types.is_duration(cells.type):
         return pa.array(cells.to_numpy(zero_copy_only=False) / np.timedelta64(1, "D"))
     if pa.types.is_primitive(cells.type) and not pa.types.is_null(cells.type):
@@ -159,6 +179,15 @@ def _plain(cells: pa.Array, name: str) -> pa.Array:
         return cells.cast(pa.string())
     except pa.ArrowException:
         raise InputError(f"`{name}` holds neither numbers, dates nor text; export it as one of those.") from None
+
+
+def _as_typed(cells: pa.Array) -> pa.Array:
+    """Single precision stores 1.3 as 1.29999995, which falls on the wrong side of a threshold at 1.3."""
+    single = cells.cast(pa.float32(), safe=False)
+    whole = pc.or_(pc.equal(pc.floor(cells), cells), pc.is_nan(cells))
+    if pc.all(whole, min_count=0).as_py() or not pc.all(pc.or_(whole, pc.equal(single, cells))).as_py():
+        return cells
+    return pc.if_else(whole, cells, single.cast(pa.string()).cast(pa.float64()))
 
 
 @contextmanager

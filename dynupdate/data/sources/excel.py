@@ -7,7 +7,7 @@ from pathlib import Path
 import pyarrow as pa
 
 from dynupdate.config.data import FileSettings
-from dynupdate.data.sources.table import HEAD_ROWS, Cutoff, Table, array_of, find_header, require
+from dynupdate.data.sources.table import HEAD_ROWS, Cutoff, Table, array_of, find_header, keeps_markers, require
 from dynupdate.errors import InputError
 from dynupdate.scoring.columns import key_of, label_of
 
@@ -28,23 +28,30 @@ def open_workbook(path: Path, settings: FileSettings, names: Sequence[str]) -> T
                 raise InputError(f"{path.name}: `sheet` must be one of {', '.join(workbook.sheet_names)}.")
             sheets = {title: workbook.get_sheet_by_name(title, load_merged_cells=False) for title in titles}
     except (calamine.CalamineError, zipfile.BadZipFile):
-        raise InputError(f"{path.name} is damaged, cut short or password-protected; save it again.") from None
+        raise InputError(
+            f"{path.name} is damaged, cut short or password-protected, or is text under a workbook's name; "
+            "open it and save it again, as .xlsx or .csv."
+        ) from None
     found = {title: find_header(sheet.to_python(False, HEAD_ROWS), names) for title, sheet in sheets.items()}
     title = max(found, key=lambda title: found[title][0])
     (matches, words), position = found[title]
-    if (
-        len(rivals := [each for each, (score, _) in found.items() if score[0] == matches > 0 or score == (0, words)])
-        > 1
-    ):
+    rivals = [each for each, (score, _) in found.items() if score[0] == matches > 0 or score == (0, words)]
+    if len(rivals) > 1:
         raise InputError(
             f"{path.name}: the sheets {', '.join(rivals)} could each hold the patients; "
             "set `sheet` in [data] (for init, --sheet)."
         )
-    rows = sheets[title].to_python(skip_empty_area=False)
+    rows = sheets[title].to_python(skip_empty_area=False, preserve_errors=True, empty_as_none=True)
     if len(rows) == _FULL_SHEET.get(path.suffix.lower()):
         raise InputError(f"{path.name} fills its sheet to the last row, so it was cut short; export CSV or Parquet.")
 
-    def batches(positions: Sequence[int], cutoff: Cutoff | None) -> Iterator[list[pa.Array]]:
-        yield [array_of([None if row[i] == "" else row[i] for row in rows[position + 1 :]]) for i in positions]
+    headers = ["" if cell is None else label_of(cell) for cell in rows[position]] if rows else []
 
-    return Table(path.name, [label_of(cell) for cell in rows[position]] if rows else [], batches, position + 2)
+    def column(index: int) -> pa.Array:
+        marked, cells = keeps_markers(settings, headers[index]), (row[index] for row in rows[position + 1 :])
+        return array_of([(c.value if marked else None) if isinstance(c, calamine.CellError) else c for c in cells])
+
+    def batches(positions: Sequence[int], cutoff: Cutoff | None) -> Iterator[list[pa.Array]]:
+        yield list(map(column, positions))
+
+    return Table(path.name, headers, batches, position + 2)

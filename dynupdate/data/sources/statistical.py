@@ -1,19 +1,28 @@
 """SAS, Stata and SPSS files."""
 
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+import pandas as pd
 import pyarrow as pa
 
-from dynupdate.config.data import FileSettings
-from dynupdate.data.sources.table import Cutoff, Table, check_size, frame_table, require
+from dynupdate.config.data import DataSettings, FileSettings
+from dynupdate.data.sources.table import Cutoff, Table, check_size, frame_table, keeps_markers, require
 from dynupdate.errors import InputError
+from dynupdate.scoring.columns import key_of, label_of
 
 READERS = {".sas7bdat": "sas7bdat", ".xpt": "xport", ".dta": "dta", ".sav": "sav", ".zsav": "sav"}
+# Families of formats, of which pyreadstat knows only a few members.
+_SAS_TIME = r"[EB]8601D[NTXZ]|IS8601D[NTZ]|DATETIME|DATEAMPM|DT[DMWY]|NLDATM|MDYAMPM|EURDFDT"
+_SAS_DAY = r"[EB]8601DA|IS8601DA|DATE\d*\.?$|DDMMYY|MMDDYY|YYMM|MMYY|MONYY|YYMON|YYQ|W...DAT|NLDATE|EURDF(?!DT)|JULIAN"
+_STATA_MONTHS = {"%tm": 1, "%tq": 3}
 
 
-def open_statistical(path: Path, settings: FileSettings, names: Sequence[str]) -> Table:
+def open_statistical(path: Path, settings: FileSettings, numbers: Collection[str]) -> Table:
+    """The columns in `numbers` are known to be no categories."""
     pyreadstat, kind = require("pyreadstat", "stats-files"), READERS[path.suffix.lower()]
     damaged = InputError(f"{path.name} is damaged or cut short, or needs `encoding` set in [data]; export it again.")
 
@@ -28,14 +37,48 @@ def open_statistical(path: Path, settings: FileSettings, names: Sequence[str]) -
     metadata = read(metadataonly=True)[1]
     check_size(metadata.number_rows or 0, path.name)
 
+    formats = {name: declared or "" for name, declared in metadata.original_variable_types.items()}
+    dated = {
+        "extra_datetime_formats": [each for each in formats.values() if re.match(f"%-?t[cC]|{_SAS_TIME}", each)],
+        "extra_date_formats": [each for each in formats.values() if re.match(f"%-?t?d|{_SAS_DAY}", each)],
+    }
+
     def batches(positions: Sequence[int], cutoff: Cutoff | None) -> Iterator[list[pa.Array]]:
         chosen = [metadata.column_names[position] for position in positions]
-        frame = read(usecols=chosen)[0][chosen]
+        frame = read(usecols=chosen, **dated)[0][chosen]
         if len(frame) < (metadata.number_rows or 0):
             raise damaged
-        for name, labels in metadata.variable_value_labels.items():
-            if name in chosen and settings.value_labels:
-                frame[name] = frame[name].astype(object).replace(labels)
+        for name, cells in frame.items():
+            if months := _STATA_MONTHS.get(formats[name].replace("%-", "%")[:3]):
+                starts = np.datetime64("1960-01") + (cells.to_numpy(float) * months).astype("timedelta64[M]")
+                frame[name] = pd.Series(starts).dt.to_period("M" if months == 1 else "Q").map(str, na_action="ignore")
+            if keeps_markers(settings, name) and kind != "xport":
+                codes = read(usecols=[name], user_missing=True, disable_datetime_conversion=True)[0][name]
+                markers = codes[cells.isna() & codes.notna()].map(lambda code: f".{code}" if kind != "sav" else "?")
+                frame[name] = frame[name].astype(object).mask(frame.index.isin(markers.index), markers)
+            elif labels := _usable(metadata.variable_value_labels.get(name, {}), name, settings):
+                frame[name] = _labelled(cells, labels, number=key_of(name) in map(key_of, numbers))
         yield from frame_table(frame, path.name).batches(range(len(chosen)), None)
 
     return Table(path.name, metadata.column_names, batches)
+
+
+def _usable(labels: Mapping[Any, str], name: str, settings: FileSettings) -> dict[Any, str]:
+    """A code that the config names keeps its place."""
+    named = settings.codes_in(name) if isinstance(settings, DataSettings) else ()
+    return {code: label for code, label in labels.items() if settings.value_labels and label_of(code) not in named}
+
+
+def _labelled(cells: "pd.Series[Any]", labels: dict[Any, str], *, number: bool) -> "pd.Series[Any]":
+    """On a scale, such as 0 "None", 1, 2, a label replaces only a code that lies off it, such as 9 "Unknown"."""
+    if cells.dtype.kind in "iuf":
+        codes = [code for code in labels if not isinstance(code, str)]
+        plain = np.setdiff1d(cells.dropna(), codes)
+        if number or len(plain) >= len(codes):
+            scale = np.union1d(plain, [0])
+            step = np.diff(plain).max(initial=1)
+            low, high = scale[0] - (step if scale[0] < 0 else 0), scale[-1] + step
+            labels = {
+                code: labels[code] for code in codes if not low <= code <= high or re.fullmatch("9{2,}", label_of(code))
+            }
+    return cells.astype(object).replace(labels) if labels else cells

@@ -12,12 +12,14 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 
+from dynupdate.config.data import DataSettings, FileSettings
 from dynupdate.errors import InputError
 from dynupdate.scoring.columns import key_of, label_of
 
 BATCH_ROWS = 250_000
 HEAD_ROWS = 60  # the header is looked for among these
 MAX_ROWS = 50_000_000
+MAX_CELL = 1000  # bytes of text, as a column's mean
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,16 @@ class Table:
 def check_size(rows: int, name: str) -> None:
     if rows > MAX_ROWS:
         raise InputError(f"{name} takes the extract past the limit of {MAX_ROWS:,} rows; leave out its oldest years.")
+
+
+def check_text(size: int, cells: int, name: str) -> None:
+    if size > MAX_CELL * max(cells, 1000):
+        raise InputError(f"The cells of `{name}` average over {MAX_CELL:,} bytes, which is the limit; leave it out.")
+
+
+def keeps_markers(settings: FileSettings, header: str) -> bool:
+    """An error cell or a code for "not known" is a gap, except where a gap would say that there was no event."""
+    return isinstance(settings, DataSettings) and key_of(header) == key_of(settings.event_date or "") != ""
 
 
 def require(module: str, extra: str) -> ModuleType:
