@@ -4,6 +4,7 @@ import codecs
 import re
 from datetime import date, datetime
 from typing import Annotated, Literal, Self
+from zoneinfo import available_timezones
 
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
@@ -83,9 +84,10 @@ class FileSettings(Settings):
 class DataSettings(FileSettings):
     source: str = Field(repr=False, min_length=1)  # a database's address could hold a password
     query: str | None = None
-    id: str = "id"
+    id: str | tuple[str, ...] = "id"
     date: str = "date"
     date_format: str | None = None
+    time_zone: str | None = None
     duplicates: Annotated[Literal["refuse", "first", "last"], AnyCase] = "refuse"
     outcome: str = "outcome"
     event: Labels = ()
@@ -118,10 +120,17 @@ class DataSettings(FileSettings):
         except ValueError:
             raise ValueError('write a date like 2016-12-31, or "today"') from None
 
+    @field_validator("time_zone")
+    @classmethod
+    def _known_zone(cls, name: str | None) -> str | None:
+        if name is not None and name not in available_timezones():
+            raise ValueError('name a zone like "Europe/Berlin", or "UTC"')
+        return name
+
     @field_validator("date_format")
     @classmethod
     def _gives_a_month(cls, pattern: str | None) -> str | None:
-        if pattern is None or counted_from(pattern):
+        if pattern is None or pattern == "%Y" or counted_from(pattern):
             return pattern
         try:
             if datetime.strptime(datetime(2001, 2, 3).astimezone().strftime(pattern), pattern).timetuple()[:2] == (
@@ -167,7 +176,12 @@ class DataSettings(FileSettings):
     def roles(self) -> dict[str, str]:
         """The columns that are not predictors, by the setting that names each."""
         derived = {key: name for key in _TIMES if (name := getattr(self, key))}
-        return {"id": self.id, "date": self.date} | (derived or {"outcome": self.outcome})
+        single = {"id": self.id} if isinstance(self.id, str) else {}  # a part of an id may have another role too
+        return single | {"date": self.date} | (derived or {"outcome": self.outcome})
+
+    @property
+    def id_columns(self) -> tuple[str, ...]:
+        return (self.id,) if isinstance(self.id, str) else self.id
 
     @property
     def timed(self) -> bool:

@@ -24,7 +24,7 @@ _ZEROS = np.array(["1960-01-01", "1970-01-01"], "datetime64[D]").astype(int)  # 
 # Marks such as "?", "#REF!" and ".a" are not among these: they may stand for an event whose day is not known.
 _NO_DATE = {"", ".", "-", "na", "n/a", "#n/a", "nan", "<na>", "nat", "null", "(null)", "[null]", "none", "\\n"}
 _CLOCK = r"([ T:,_]+\d\d?:\d\d(:\d\d)?|[ T]+\d\d?\.\d\d(\.\d\d)?|-\d\d\.\d\d\.\d\d)([.,:]\d+)?"
-_TIME = rf"(?i)(\d){_CLOCK} ?([ap]\.?m\.?)? ?([a-z]{{1,4}}|[a-z]+/[a-z_]+)? ?([+-]\d\d(:?\d\d)?)?\s*$"
+_TIME = rf"(?i)(\d\.?){_CLOCK} ?([ap]\.?m\.?)? ?([a-z]{{1,4}}|[a-z]+/[a-z_]+)? ?([+-]\d\d(:?\d\d)?)?\s*$"
 _UTC = r"^\s*(\d{4}-\d\d-\d\d)[ T](\d\d:\d\d)[\d:.]* ?(Z|UTC|\+00(:?00)?)\s*$"
 _WEEKDAY = r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? "
 _LONGEST = 60  # characters
@@ -157,6 +157,11 @@ class Dates:
         typed = [found for text in self._known if (found := re.match(r"(\d\d?)[-/.](\d\d?)[-/.]\d\d", text))]
         return bool(typed) and all(max(map(int, found.groups())) > 12 for found in typed)
 
+    @property
+    def unchecked(self) -> NDArray[np.int32]:
+        """Good enough to tell whether two rows have the same date."""
+        return np.concatenate([days for days, _ in self._parts])
+
     def days(self, orders: Collection[str], findings: Findings, *, required: bool) -> Days:
         """Every day read, with NaT where there is none."""
         days, swapped = (np.concatenate(parts) for parts in zip(*self._parts, strict=True))
@@ -189,8 +194,8 @@ class Dates:
         findings.add(days == UNREADABLE, f"{name} is not a readable date; {remedy}, and remove any row of notes.{none}")
         findings.add(
             days == VAGUE,
-            f"{name} is only a year, quarter or month. That will do if `period` is at least as long, and the outcome is "
-            "not worked out from dates; otherwise give the day.",
+            f"{name} is only a year, quarter or month. That will do if `period` is at least as long, and the outcome "
+            "is not worked out from dates; otherwise give the day.",
         )
         if required:
             findings.add(days == EMPTY, f"{name} is empty; fill in the date, or remove the row if it is no patient.")

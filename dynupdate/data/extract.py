@@ -3,11 +3,11 @@
 Of every row, only the id, the dates, the outcome and a hash are held; predictors only for the periods that are kept.
 """
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import date
-from itertools import pairwise
+from itertools import chain, pairwise
 from pathlib import Path
 from typing import Any
 
@@ -20,10 +20,10 @@ from dynupdate.config.data import DURATIONS, DataSettings
 from dynupdate.data import fingerprint
 from dynupdate.data.cells import Cells, Gatherer, doubts_about_numbers, joined
 from dynupdate.data.cohort import UNKNOWN, Cohort, FollowUp
-from dynupdate.data.dates import Dates, orders_of
+from dynupdate.data.dates import EMPTY, Dates, orders_of
 from dynupdate.data.findings import Findings
 from dynupdate.data.follow_up import read_follow_up
-from dynupdate.data.ids import joined_ids, read_ids, superseded
+from dynupdate.data.ids import has_ids, joined_ids, read_ids, rows_set_aside, with_index_as_ids
 from dynupdate.data.reach import ENOUGH_ROWS, last_supported, newest_arrival
 from dynupdate.data.sources import Batch, open_source, read_batches
 from dynupdate.data.sources.table import Table, frame_table
@@ -63,6 +63,8 @@ class Extract:
     followed: date  # the newest date of any kind, lone and future ones aside
     notes: tuple[str, ...] = ()  # oddities that stop nothing
     whole: bool = True  # false where the oldest periods were not read
+    set_aside: Mapping[str, int] = field(default_factory=dict)  # rows in no tally, by cause
+    numbered: bool = False  # for want of an id column
 
 
 def read_extract(
@@ -71,9 +73,8 @@ def read_extract(
     if frame is not None:
         if not isinstance(frame, pd.DataFrame):
             raise InputError(f"`data` must be a pandas DataFrame, not a {type(frame).__name__}.")
-        indexed = key_of(data.id) not in map(key_of, frame.columns) and key_of(frame.index.name) == key_of(data.id)
-        table = frame_table(frame.reset_index() if indexed else frame, "The DataFrame")
-        return _Reading(data, calendar, wanted).extract([table])
+        table = frame_table(with_index_as_ids(frame, data), "The DataFrame")
+        return _Reading(data, calendar, wanted).extract(iter([table]))
     # An old row matters even so if it can win over a newer one, or can hold the latest date of follow-up.
     old_rows_matter = data.duplicates != "refuse" or (data.timed and not data.followed_until)
     if wanted.since is not None and not data.check_history and not old_rows_matter:
@@ -92,8 +93,9 @@ class _Reading:
     def __init__(self, data: DataSettings, calendar: Calendar, wanted: Wanted, skip_before: date | None = None) -> None:
         self.data, self.calendar, self.wanted, self.skip_before = data, calendar, wanted, skip_before
         self.findings = Findings()
+        months = 0 if data.event_date or data.last_contact else 12 // calendar.per_year
         self.dates = {
-            name: Dates(name, data.date_format, data.missing_in(name))
+            name: Dates(name, data.date_format, data.missing_in(name), data.time_zone, months)
             for role, name in data.roles.items()
             if role in ("date", "event_date", "last_contact")
         }
@@ -106,26 +108,49 @@ class _Reading:
             name: (Gatherer(name, data.decimal, text=name in wanted.labels or name not in wanted.predictors), [])
             for name in [*sorted(wanted.predictors, key=key_of), *wanted.groups]
         }
-        self.names = [*data.roles.values(), *self.columns]
+        self.facts = [*self.dates, *self.outcome, *self.columns]
+        self.id_columns, self.source_rows = data.id_columns, 0
+        self.bare: list[NDArray[np.bool_]] = []
         self.ids: list[pa.Array] = []
         self.hashes: list[fingerprint.Hashes] = []
         self.held: list[NDArray[np.bool_]] = []
 
-    def extract(self, tables: Iterable[Table]) -> Extract:
-        data, findings = self.data, self.findings
+    @property
+    def names(self) -> list[str]:
+        return [*self.id_columns, *self.facts]
+
+    def extract(self, tables: Iterator[Table]) -> Extract:
+        try:
+            return self._extract(tables)
+        except MemoryError:
+            raise InputError(
+                "The extract is past the limit of this machine's memory; leave out its oldest years."
+            ) from None
+
+    def _extract(self, tables: Iterator[Table]) -> Extract:
+        data, findings, first = self.data, self.findings, next(tables, None)
+        if first and not has_ids(data, first.headers) and not {"id", "duplicates"} & data.model_fields_set:
+            self.id_columns = ()
         since = (data.date, self.skip_before) if self.skip_before else None
-        for batch in read_batches(tables, self.names, findings.problems, since):
-            self._take(batch)
+        for batch in read_batches(
+            chain([first] if first else [], tables), self.names, findings.problems, since, keep_blank=True
+        ):
+            if len((filled := batch.without_blank_rows()).rows):
+                self._take(filled, filled.rows - batch.rows[0] + self.source_rows + 1)
+            self.source_rows += len(batch.rows)
         if not self.ids:
             findings.stop_if_any()
             raise InputError("The extract has a header but no rows; export it again.")
+        ids = joined_ids(self.ids)
+        self.ids.clear()
+        losers = rows_set_aside(ids, self.dates[data.date].unchecked, np.concatenate(self.bare), data, findings)
+        findings.ignored = np.any([np.zeros(len(ids), bool), *losers.values()], axis=0)
+        counts = {"blank": self.source_rows - len(ids)} | {cause: int(rows.sum()) for cause, rows in losers.items()}
         orders = orders_of(self.dates.values())
         dates = {name: each.days(orders, findings, required=name == data.date) for name, each in self.dates.items()}
         cells = {name: (gatherer, joined(parts)) for name, (gatherer, parts) in self.outcome.items()}
         follow_up, days = read_follow_up(data, cells, dates, findings), dates[data.date]
-        ids = joined_ids(self.ids)
-        self.ids.clear()
-        counted = ~superseded(ids, data, findings) & ~np.isnat(days)
+        counted = ~findings.ignored & ~np.isnat(days)
         findings.problems += doubts_about_numbers([each for each, _ in (self.columns | self.outcome).values()])
         if not counted.any():
             findings.stop_if_any()
@@ -134,12 +159,14 @@ class _Reading:
         if self.skip_before:
             counted &= days >= np.datetime64(self.skip_before)
         cohorts, tallies = self._by_period(ids, follow_up, np.flatnonzero(counted))
-        return Extract(cohorts, tallies, newest, followed, notes, whole=self.skip_before is None)
+        set_aside = {cause: count for cause, count in counts.items() if count}
+        return Extract(cohorts, tallies, newest, followed, notes, not self.skip_before, set_aside, not self.id_columns)
 
-    def _take(self, batch: Batch) -> None:
+    def _take(self, batch: Batch, numbers: NDArray[np.int32]) -> None:
         self.findings.saw(batch.table, batch.rows)
-        self.ids.append(read_ids(batch.columns[self.data.id]))
+        self.ids.append(read_ids([batch.columns[name] for name in self.id_columns] or [pa.array(numbers)]))
         latest = {name: dates.read(batch.columns[name]) for name, dates in self.dates.items()}[self.data.date]
+        self.bare.append(batch.blank(self.facts) if (latest == EMPTY).any() else np.zeros(len(latest), bool))
         held = np.ones(len(latest), bool)
         if self.wanted.since is not None:
             held = latest.astype("datetime64[D]") >= np.datetime64(self.calendar.start(self.wanted.since))

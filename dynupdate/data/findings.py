@@ -19,6 +19,7 @@ def listed(rows: Sequence[int], count: int | None = None) -> str:
 class Findings:
     def __init__(self) -> None:
         self.problems: list[str] = []
+        self.ignored: NDArray[np.bool_] | None = None  # rows that are set aside, whose faults do not matter
         self._batches: list[tuple[str, NDArray[np.int32]]] = []
 
     def saw(self, table: str, rows: NDArray[np.int32]) -> None:
@@ -36,9 +37,9 @@ class Findings:
         return shown + (f" and {more:,} more" if more else "")
 
     def add(self, faulty: NDArray[np.bool_], problem: str) -> None:
-        if faulty.any():
+        if (faulty := faulty if self.ignored is None else faulty & ~self.ignored).any():
             self.problems.append(f"{self.place(faulty)}: {problem}")
 
     def stop_if_any(self) -> None:
         if problems := list(dict.fromkeys(self.problems)):
-            raise InputError(*problems[:40], *[f"{len(problems) - 40:,} more."] * (len(problems) > 40))
+            raise InputError(*problems[:40], *([f"{len(problems) - 40:,} more."] if problems[40:] else []))

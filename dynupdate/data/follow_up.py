@@ -1,7 +1,8 @@
 """Reads how long each patient was followed and how that ended, from a flag, dates, or days and a status."""
 
 import re
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Collection, Mapping
 from datetime import date
 
 import numpy as np
@@ -17,6 +18,7 @@ from dynupdate.stats.logistic import Floats
 
 _FLAGS = dict.fromkeys(["yes", "y", "t"], "1") | dict.fromkeys(["no", "n", "f"], "0")
 _LISTED = 8  # a column with more values than this may hold measurements or dates, which are not to be shown
+_FEWEST_QUOTED = 5  # rows
 _LONGEST = {"days": 150 * 366, "months": 150 * 12, "years": 150}
 _MAYBE_AN_EVENT = re.compile("dead|death|died|deceas|expir|unknown|not known")  # never taken for event-free unasked
 _DAY = np.timedelta64(1, "D")
@@ -64,6 +66,20 @@ def read_follow_up(
     return FollowUp(arrived, days.astype(np.float32), cause)
 
 
+def _common_values(column: Gatherer, cells: Cells, keys: list[str], unknown: Collection[str]) -> str:
+    """A value in a few rows only may be a note about a patient, so it is not quoted."""
+    rows = Counter[str]()
+    for key, count in zip(keys, np.bincount(np.asarray(cells.codes), minlength=len(keys)), strict=True):
+        rows[key] += int(count)
+    found = {key: label for label, key in zip(column.codes, keys, strict=True) if key not in unknown}
+    if len(found) > _LISTED:
+        return f"{len(found):,} in all"
+    shown = sorted(f'"{label[:30]}"' for key, label in found.items() if rows[key] >= _FEWEST_QUOTED)
+    if rare := len(found) - len(shown):
+        shown.append(f"{rare} in under {_FEWEST_QUOTED} rows")
+    return ", ".join(shown)
+
+
 def _causes(column: Gatherer, cells: Cells, data: DataSettings, findings: Findings) -> NDArray[np.int8]:
     keys, name = [flag_key(label) for label in column.codes], column.name
     events, others = set(map(flag_key, data.event or ["1"])), set(map(flag_key, data.non_event))
@@ -79,10 +95,7 @@ def _causes(column: Gatherer, cells: Cells, data: DataSettings, findings: Findin
         # With the event named, the one other value is its opposite. Of two, either could mean "not known".
         others = rest if data.event and len(rest) == 1 else {"0"} - events
     if strange := rest - others:
-        found = sorted(
-            {key: label for label, key in zip(column.codes, keys, strict=True) if key not in unknown}.values()
-        )
-        shown = ", ".join(f'"{label[:30]}"' for label in found) if len(found) <= _LISTED else f"{len(found):,} in all"
+        shown = _common_values(column, cells, keys, unknown)
         remedy = (
             "list those that mean no event as `non_event` or `competing`"
             if data.event

@@ -12,7 +12,6 @@ from numpy.typing import NDArray
 from dynupdate.config.data import DataSettings
 from dynupdate.data.findings import Findings
 from dynupdate.data.sources import is_blank
-from dynupdate.periods import Days
 from dynupdate.scoring.columns import key_of
 
 _ROUNDED = r"^\d([.,]\d+)?[eE]\+\d+$|^\d{15}0+$"  # a spreadsheet shows 6 digits, and keeps 15
@@ -54,7 +53,7 @@ def joined_ids(parts: Sequence[pa.Array]) -> pa.Array:
 
 
 def rows_set_aside(
-    ids: pa.Array, days: Days, bare: NDArray[np.bool_], data: DataSettings, findings: Findings
+    ids: pa.Array, days: NDArray[np.int32], bare: NDArray[np.bool_], data: DataSettings, findings: Findings
 ) -> dict[str, NDArray[np.bool_]]:
     """By cause, the rows that lose to another with the same id. The `bare` ones hold nothing but an id."""
     name = " with ".join(f"`{column}`" for column in data.id_columns)

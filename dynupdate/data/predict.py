@@ -9,11 +9,10 @@ import pyarrow as pa
 
 from dynupdate.config.data import DataSettings
 from dynupdate.data.cells import Gatherer, doubts_about_numbers
-from dynupdate.data.ids import joined_ids, read_ids
+from dynupdate.data.ids import has_ids, joined_ids, read_ids, with_index_as_ids
 from dynupdate.data.sources import Batch, open_file, read_batches
 from dynupdate.data.sources.table import Table, frame_table
 from dynupdate.errors import InputError
-from dynupdate.scoring.columns import key_of
 from dynupdate.scoring.encoding import Encoding
 from dynupdate.scoring.model import Model
 
@@ -21,33 +20,29 @@ from dynupdate.scoring.model import Model
 def score(model: Model, patients: pd.DataFrame | str | Path, data: DataSettings) -> pd.DataFrame:
     """The columns id, risk and problem. Without an id column, patients are numbered from 1."""
     if isinstance(patients, str | Path):
-        names = [data.id, *(column.name for column in model.encoding.columns)]
+        names = [*data.id_columns, *(column.name for column in model.encoding.columns)]
         numbers = [column.name for column in model.encoding.columns if not column.levels]
         return _score_table(model, open_file(Path(patients), data, names, numbers), data, keep_blank=False)
     if not isinstance(patients, pd.DataFrame):
         raise InputError(f"`data` must be a pandas DataFrame or a file's path, not a {type(patients).__name__}.")
-    index = patients.index
-    if key_of(data.id) not in map(key_of, patients.columns) and key_of(index.name) == key_of(data.id):
-        patients = patients.reset_index()
-    risks = _score_table(model, frame_table(patients, "The DataFrame"), data, keep_blank=True)
-    return risks.set_axis(
-        index.rename(None) if index.name == "id" else index
-    )  # pandas cannot merge on a name used twice
+    table, index = frame_table(with_index_as_ids(patients, data), "The DataFrame"), patients.index
+    if index.name == "id":  # pandas cannot merge on a name used twice
+        index = index.rename(None)
+    return _score_table(model, table, data, keep_blank=True).set_axis(index)
 
 
 def _score_table(model: Model, table: Table, data: DataSettings, *, keep_blank: bool) -> pd.DataFrame:
     names = [column.name for column in model.encoding.columns]
-    has_id = key_of(data.id) in map(key_of, table.headers)
+    id_columns = data.id_columns if has_ids(data, table.headers) else ()
     faults: list[str] = []
     ids, risks, causes = [pa.array([], pa.int64())], [np.empty(0)], []
-    batches = read_batches([table], [data.id, *names] if has_id else names, faults, keep_blank=keep_blank or not has_id)
+    batches = read_batches([table], [*id_columns, *names], faults, keep_blank=keep_blank or not id_columns)
     for batch, frame in predictor_frames(batches, model.encoding, data.decimal):
         risk, problems = model.risks(frame)
         risks.append(risk)
         causes.append(pa.array(problems.causes, pa.string()).take(problems.codes))
-        ids.append(
-            read_ids(batch.columns[data.id]) if has_id else pa.array(batch.rows - table.first_row + 1, pa.int64())
-        )
+        numbers = pa.array(batch.rows - table.first_row + 1, pa.int64())
+        ids.append(read_ids([batch.columns[name] for name in id_columns] or [numbers]))
     if faults:
         raise InputError(*faults)
     columns = {"id": joined_ids(ids), "risk": np.concatenate(risks), "problem": pa.chunked_array(causes, pa.string())}

@@ -6,6 +6,7 @@ import numpy as np
 
 from dynupdate.config import Config
 from dynupdate.data.contract import RowFlow
+from dynupdate.data.extract import Extract
 from dynupdate.job.intake import Intake
 from dynupdate.job.plan import Request, pull
 from dynupdate.job.queries import reading
@@ -33,7 +34,7 @@ def check(config: Config, request: Request) -> Check:
     with reading(config) as ledger:
         plan = pull(config, replace(request, dry=True), ledger)
     calendar, tallies, work = config.calendar, plan.extract.tallies, plan.work
-    notes = [alert.text for alert in plan.alerts]
+    notes = _source_notes(plan.extract) + [alert.text for alert in plan.alerts]
     if work and not work.registered:
         notes.append(f"Baseline: {work.baseline.reason}")
     if work:
@@ -55,6 +56,20 @@ def check(config: Config, request: Request) -> Check:
             state = "stops the run" if period in plan.breaches else "ready"
         periods.append(PeriodFlow(calendar.label(period), state, flow, events))
     return Check(periods, work.intake.encoding if work else None, [*notes, plan.waiting.reason], list(plan.problems))
+
+
+def _source_notes(extract: Extract) -> list[str]:
+    """Accounts for the rows that are in no period."""
+    notes = []
+    if extract.set_aside:
+        counts = {"in the table": sum(tally.rows for tally in extract.tallies.values()), **extract.set_aside}
+        parts = ", ".join(f"{count:,} {cause}" for cause, count in counts.items())
+        notes.append(f"The source has {sum(counts.values()):,} rows: {parts}.")
+    if extract.numbered:
+        notes.append(
+            "No id column: rows are numbered, so a repeated patient goes unnoticed. If there is one, set `id`."
+        )
+    return notes
 
 
 def _column_notes(intake: Intake) -> list[str]:

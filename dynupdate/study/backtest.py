@@ -113,5 +113,5 @@ def prepare(
             f"{'; '.join(f'{cause} ({count:,})' for cause, count in causes.items())}."
         )
     ids = [plan.extract.cohorts[p].ids.filter(each.kept) for p, each in intake.admitted.items() if p >= first]
-    index = pd.Index(pa.concat_arrays(ids).to_pandas(), name=config.data.id)
+    index = pd.Index(pa.concat_arrays(ids).to_pandas(), name="|".join(config.data.id_columns) or "id")
     return Backtest(timeline, baseline, plan.periods, as_published), index, notes

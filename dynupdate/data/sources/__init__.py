@@ -131,9 +131,8 @@ def read_batches(
 
 
 def is_blank(cells: pa.Array) -> NDArray[np.bool_]:
-    blank = (
-        pc.equal(pc.utf8_trim_whitespace(cells), "") if cells.type == pa.string() else cells.is_null(nan_is_null=True)
-    )
+    text = cells.type in (pa.string(), pa.large_string())
+    blank = pc.equal(pc.utf8_trim_whitespace(cells), "") if text else cells.is_null(nan_is_null=True)
     return np.asarray(blank.fill_null(True))
 
 
