@@ -1,10 +1,13 @@
 """The adaptive updater: it learns how much of each kind of drift a registry has. See docs/adaptive.md."""
 
+from dataclasses import replace
 from typing import Any
 
-from dynupdate.update.adaptive.filters import absorb, forecast, recentre, start
+from dynupdate.update.adaptive.early import forecast_early, learn_timing
+from dynupdate.update.adaptive.filters import absorb, forecast, recentre, start, trend_share
 from dynupdate.update.adaptive.memory import Memory
-from dynupdate.update.adaptive.words import describe
+from dynupdate.update.adaptive.words import describe, describe_early
+from dynupdate.update.timeline import TIMING_YEARS, Timeline
 from dynupdate.update.updater import Occasion, Proposal, Updater
 
 
@@ -13,23 +16,41 @@ class Adaptive(Updater):
 
     def observe(self, memory: Memory | None, occasion: Occasion) -> Memory:
         past = occasion.past
-        memory = memory or start(
-            past.baseline(),
-            past.between(past.baseline_until + 1, occasion.period - 1),
-            years_per_period=1 / past.calendar.per_year,
-            published=None if past.baseline_fitted else occasion.baseline.vector,
-        )
+        if memory is None:
+            memory = start(
+                past.baseline(),
+                [],
+                years_per_period=1 / past.calendar.per_year,
+                published=None if past.baseline_fitted else occasion.baseline.vector,
+                benefit=past.target.benefit,
+            )
+            for period in range(past.baseline_until + 1, occasion.period):
+                memory = _after(memory, past, period)
+        memory = replace(memory, benefit=past.target.benefit)
         if occasion.overruled:
             memory = recentre(memory, occasion.champion.vector)
-        return absorb(memory, past.rows(occasion.period))
+        return _after(memory, past, occasion.period)
 
     def propose(self, memory: Memory, occasion: Occasion) -> Proposal:
-        coefficients, standard_errors = forecast(memory, occasion.lead, occasion.policy.interval)
-        reason = describe(memory, occasion.champion.vector, coefficients, occasion.past.terms)
-        return Proposal(self.name, coefficients, reason, standard_errors)
+        past, ahead = occasion.past, (occasion.lead, occasion.policy.interval)
+        share = trend_share(past.calendar.horizon)
+        found, trust = forecast_early(memory, past.pending(), forecast(memory, *ahead, share), *ahead, share)
+        reason = describe(memory, occasion.champion.vector, found.coefficients, past.terms)
+        if trust is not None:
+            reason += " " + describe_early(trust)
+        return Proposal(self.name, found.coefficients, reason, found.standard_errors)
 
     def dump(self, memory: Memory) -> dict[str, Any]:
         return memory.to_json()
 
     def load(self, stored: dict[str, Any]) -> Memory:
         return Memory.from_json(stored)
+
+
+def _after(memory: Memory, past: Timeline, period: int) -> Memory:
+    """A memory that has seen no event times yet takes them from the last few years."""
+    memory = absorb(memory, past.rows(period))
+    if not past.target.timed:
+        return replace(memory, timing=None)
+    first = period if memory.timing else period - TIMING_YEARS * past.calendar.per_year
+    return learn_timing(memory, past.between(first, period), past.calendar.horizon)

@@ -10,6 +10,16 @@ _BIN = 0.75  # log odds
 _NODES, _NODE_WEIGHTS = np.polynomial.hermite_e.hermegauss(5)
 
 
+@dataclass(frozen=True, repr=False, eq=False)
+class Sample:
+    """Patients whose log odds are offset + z @ (intercept, effects)."""
+
+    z: Floats  # the first column is the intercept's
+    y: Floats
+    offset: Floats
+    worth: Floats  # how many patients each one counts for
+
+
 @dataclass(frozen=True, eq=False)
 class Laplace:
     """A Laplace approximation to the log likelihood of the effects, near `at`."""
@@ -18,10 +28,13 @@ class Laplace:
     gradient: Floats
     information: Floats
 
+    def blurred(self, covariance: Floats) -> "Laplace":
+        """As if the data had measured the effects plus an error of this covariance."""
+        narrowing = np.linalg.inv(np.eye(len(self.at)) + self.information @ covariance)
+        return Laplace(self.at, narrowing @ self.gradient, np.asarray(narrowing @ self.information))
 
-def about_effects(
-    z: Floats, y: Floats, offset: Floats, intercept: float, mean: Floats, covariance: Floats
-) -> Laplace | None:
+
+def about_effects(sample: Sample, intercept: float, mean: Floats, covariance: Floats) -> Laplace | None:
     """At the posterior mode under this belief about the effects. The intercept is nearly free, and integrated out.
 
     None if no mode is found, as when a measurement is wrong by orders of magnitude.
@@ -29,7 +42,7 @@ def about_effects(
     precision = np.eye(len(mean) + 1)
     precision[1:, 1:] = np.linalg.inv(covariance)
     belief = Prior(np.append(intercept, mean), precision)
-    fitted = fit(z, y, offset=offset, prior=belief)
+    fitted = fit(sample.z, sample.y, offset=sample.offset, prior=belief, weights=sample.worth)
     if not fitted.converged:
         return None
     gradient = precision @ (fitted.coefficients - belief.mean)  # at the mode, the data pull as hard as the prior
@@ -41,14 +54,13 @@ def without_intercept(information: Floats) -> Floats:
 
 
 def intercept_posteriors(
-    mean: Floats, variance: Floats, offset: Floats, events: float
+    mean: Floats, variance: Floats, offsets: Floats, counts: Floats, events: float
 ) -> tuple[Floats, Floats, Floats]:
-    """Log evidence, mean and variance of the intercept under each Gaussian prior.
+    """Log evidence, mean and variance of the intercept under each Gaussian prior, given `counts` patients at `offsets`.
 
     It integrates around each mode, since with few events the mode alone overstates the risk.
     """
-    offsets, counts = _binned(np.clip(offset, -40 - mean[-1], 40 - mean[-1]))
-    mode, low, high = mean, mean + (events - len(offset)) * variance, mean + events * variance
+    mode, low, high = mean, mean + (events - counts.sum()) * variance, mean + events * variance
     for _ in range(100):
         risk = expit(mode[:, None] + offsets)
         precision = (risk * (1 - risk)) @ counts + 1 / variance
@@ -71,11 +83,11 @@ def intercept_posteriors(
     return peak + np.log(total) - np.log(precision * variance) / 2, after, after_variance
 
 
-def _binned(offset: Floats) -> tuple[Floats, Floats]:
+def binned(offset: Floats, worth: Floats) -> tuple[Floats, Floats]:
     """Offsets and counts that stand in for the patients: two points for each bin, with its mean and variance."""
     bins = ((offset - offset.min()) / _BIN).astype(np.intp)
-    counts = np.bincount(bins)
-    means = np.bincount(bins, offset) / np.maximum(counts, 1)
-    spreads = np.sqrt(np.bincount(bins, (offset - means[bins]) ** 2) / np.maximum(counts, 1))
+    counts = np.bincount(bins, worth)
     filled = counts > 0
+    means = np.bincount(bins, worth * offset) / np.where(filled, counts, 1)
+    spreads = np.sqrt(np.bincount(bins, worth * (offset - means[bins]) ** 2) / np.where(filled, counts, 1))
     return np.append((means - spreads)[filled], (means + spreads)[filled]), np.tile(counts[filled] / 2, 2)

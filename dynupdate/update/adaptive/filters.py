@@ -12,18 +12,20 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dynupdate.periods import Span
 from dynupdate.stats.logistic import Floats, expit
 from dynupdate.update.adaptive import effects, evidence, intercept, prior
-from dynupdate.update.adaptive.bank import advance, symmetric
+from dynupdate.update.adaptive.bank import advance, outer, symmetric
+from dynupdate.update.adaptive.evidence import Sample
 from dynupdate.update.adaptive.memory import Memory
 from dynupdate.update.target import Rows
 
 FEWEST = 10  # patients whose averages may be stored as a centre or a scale
 CASE_MIX_YEARS = 2.0  # how long the typical patient is remembered
 NEW_SETTING_INTERCEPT, NEW_SETTING = 0.8, effects.Size(0.25, 0.3)  # how far off a published equation is likely to be
-LEEWAY = effects.Size(
-    0.1
-)  # lets a large cohort take its Laplace approximation to where it is, however sure the filters are
+# Lets a large cohort take its Laplace approximation to where it is, however sure the filters are.
+LEEWAY = effects.Size(0.1)
+TREND_DAYS, TREND_FADING = 366, 2.0  # past this horizon, the trend carried falls as this power of the horizon
 
 
 class Forecast(NamedTuple):
@@ -32,7 +34,12 @@ class Forecast(NamedTuple):
 
 
 def start(
-    baseline: Sequence[Rows], later: Sequence[Rows], *, years_per_period: float, published: Floats | None = None
+    baseline: Sequence[Rows],
+    later: Sequence[Rows],
+    *,
+    years_per_period: float,
+    published: Floats | None = None,
+    benefit: bool = False,
 ) -> Memory:
     """The memory after the baseline's periods and then the `later` ones.
 
@@ -40,38 +47,59 @@ def start(
     """
     origin = np.zeros(baseline[0].x.shape[1]) if published is None else np.array(published, dtype=float)
     none = np.zeros(len(origin) - 1)
-    blank = intercept.begin(0, NEW_SETTING_INTERCEPT**2), effects.begin(effects.changes([NEW_SETTING], none)[0], none)
-    memory = Memory(float(years_per_period), origin, none, none, 0.0, False, *blank)
+    level = intercept.begin(0, NEW_SETTING_INTERCEPT**2, benefit)
+    slopes = effects.begin(effects.changes([NEW_SETTING], none)[0], none)
+    memory = Memory(float(years_per_period), origin, none, none, 0.0, False, level, slopes, benefit)
     if sum(map(len, baseline)):
-        x, y = _pooled(baseline)
-        memory = _measure(memory, x)
-        memory = _develop(memory, baseline, x, y) if published is None else reduce(absorb, baseline, memory)
+        memory = _measure(memory, np.concatenate([rows.x for rows in baseline]))
+        memory = _develop(memory, baseline) if published is None else reduce(absorb, baseline, memory)
     return reduce(absorb, later, _storable(replace(memory, just_adopted=True)))
 
 
 def absorb(memory: Memory, rows: Rows) -> Memory:
     """The memory after one more calendar period, which may be empty."""
     memory = _measure(memory, rows.x)
-    z, offset = _standardised(memory, rows.x), rows.x @ memory.origin
-    memory = _learn_effects(memory, z, rows.y, offset, memory.years_per_period, None)
-    memory = _learn_intercept(memory, z, rows.y, offset, *effects.current(memory.effects))
+    sample = sample_of(memory, [rows])
+    memory = learn_effects(memory, sample, memory.years_per_period)
+    memory = _learn_intercept(memory, sample, *effects.current(memory.effects))
     return _storable(replace(memory, just_adopted=False))
 
 
-def forecast(memory: Memory, lead: float, span: int = 1) -> Forecast:
+def forecast(memory: Memory, lead: float, span: int = 1, trend_share: float = 1.0) -> Forecast:
     """The equation for the `span` periods whose middle is `lead` periods after the last one absorbed."""
-    years, k = memory.years_per_period, len(memory.scale)
-    served = np.maximum(lead + np.arange(span) - (span - 1) / 2, 0)
-    path = intercept.ahead(memory.intercept, years, ceil(served[-1]))
-    mean, variance = (np.interp(served, np.arange(len(path)), column).mean() for column in path.T)
-    bank = memory.effects
+    served = served_periods(lead, span)
+    dynamics = intercept.dynamics(memory.years_per_period, memory.benefit)
+    path = intercept.ahead(memory.intercept, dynamics, ceil(served[-1]), trend_share)
+    return equation(memory, along(path, served).mean(axis=1), lead, trend_share)
+
+
+def trend_share(horizon: Span) -> float:
+    """How much of a trend to carry across the wait for outcomes, in which nothing could show that it has stopped."""
+    return float((TREND_DAYS / max(horizon.mean_days, TREND_DAYS)) ** TREND_FADING)
+
+
+def served_periods(lead: float, span: int) -> Floats:
+    return np.asarray(np.maximum(lead + np.arange(span) - (span - 1) / 2, 0))
+
+
+def along(path: Floats, periods: Floats) -> Floats:
+    """The means (first row) and variances (second row) of the intercept's path in these periods."""
+    return np.array([np.interp(periods, np.arange(len(path)), column) for column in path.T])
+
+
+def equation(memory: Memory, level: Floats, lead: float, trend_share: float) -> Forecast:
+    """From the intercept's mean and variance, with the effects `lead` periods on."""
+    bank, k = memory.effects, len(memory.scale)
+    now = effects.current(bank)[0]
     if lead > 0:
-        bank = advance(bank, effects.dynamics(years * lead, _whole(memory, effects.current(bank)[0])))
+        bank = advance(bank, effects.dynamics(memory.years_per_period * lead, whole_effects(memory, now)))
     departures, covariance = effects.current(bank)
+    withheld = (1 - trend_share) * (departures - now)
+    departures, covariance = departures - withheld, covariance + outer(withheld)
     to_raw = np.vstack([-memory.centre, np.eye(k)]) * _per_unit(memory)
     coefficients, variances = memory.origin + to_raw @ departures, ((to_raw @ covariance) * to_raw).sum(axis=1)
-    coefficients[0] += mean
-    variances[0] += variance
+    coefficients[0] += level[0]
+    variances[0] += level[1]
     # A term that has never varied has no scale yet; its interval is the prior's for a change of one unit.
     variances[1:] += (memory.scale == 0) * np.diag(covariance)
     return Forecast(coefficients, np.sqrt(variances))
@@ -80,58 +108,78 @@ def forecast(memory: Memory, lead: float, span: int = 1) -> Forecast:
 def recentre(memory: Memory, coefficients: Floats) -> Memory:
     """Continue from a person's choice of equation, as unsure as before and with no trend, step or season under way."""
     memory = replace(memory, origin=np.array(coefficients, dtype=float))
-    bank = effects.begin(effects.current(memory.effects)[1], _whole(memory, np.zeros(len(memory.scale))))
-    return _storable(
-        replace(memory, intercept=intercept.begin(0, intercept.current(memory.intercept)[1]), effects=bank)
-    )
+    bank = effects.begin(effects.current(memory.effects)[1], whole_effects(memory, np.zeros(len(memory.scale))))
+    level = intercept.begin(0, intercept.current(memory.intercept)[1], memory.benefit)
+    return _storable(replace(memory, intercept=level, effects=bank))
 
 
-def _develop(memory: Memory, baseline: Sequence[Rows], x: Floats, y: Floats) -> Memory:
+def sample_of(memory: Memory, periods: Sequence[Rows]) -> Sample:
+    """The periods' patients together, in the memory's terms."""
+    columns = zip(*((rows.x, rows.y, rows.worth) for rows in periods), strict=True)
+    x, y, worth = (np.concatenate(parts) if len(parts) > 1 else parts[0] for parts in columns)
+    z: Floats = x - np.append(0, memory.centre)
+    z *= np.append(1, _per_unit(memory))
+    return Sample(z, y, x @ memory.origin, worth)
+
+
+def log_odds_of(memory: Memory, sample: Sample) -> Floats:
+    coefficients = np.append(intercept.current(memory.intercept)[0], effects.current(memory.effects)[0])
+    return np.asarray(sample.offset + sample.z @ coefficients)
+
+
+def whole_effects(memory: Memory, departures: Floats) -> Floats:
+    return memory.origin[1:] * memory.scale + departures
+
+
+def learn_effects(
+    memory: Memory, sample: Sample, years: float, near: Floats | None = None, blur: Floats | None = None
+) -> Memory:
+    """After `years` more. `near` stands in for the estimate so far; `blur` is the covariance of the sample's bias."""
+    whole = whole_effects(memory, effects.current(memory.effects)[0] if near is None else near)
+    bank = advance(memory.effects, effects.dynamics(years, whole, memory.just_adopted))
+    if sample.worth.any() and memory.scale.any():
+        mean, covariance = effects.current(bank) if near is None else (near, 0.0)
+        covariance = covariance + effects.changes([LEEWAY], whole)[0]
+        if data := evidence.about_effects(sample, intercept.current(memory.intercept)[0], mean, covariance):
+            bank = effects.observe(bank, data if blur is None else data.blurred(blur), years, whole)
+    return replace(memory, effects=symmetric(bank))
+
+
+def _develop(memory: Memory, baseline: Sequence[Rows]) -> Memory:
     """Learn a prior from the whole baseline, then run the filters through it, so that they start knowing its drift.
 
     Effects go a year at a time, which keeps a long baseline quick. The pooled fit stands in for their early, rough
     estimates.
     """
-    covariance, coefficients = prior.learn(_standardised(memory, x), y)
+    covariance, coefficients = prior.learn(sample_of(memory, baseline))
     pooled, years = coefficients[1:], memory.years_per_period
-    memory = replace(memory, intercept=intercept.begin(coefficients[0], 1), effects=effects.begin(covariance, pooled))
+    level = intercept.begin(coefficients[0], 1, memory.benefit)
+    memory = replace(memory, intercept=level, effects=effects.begin(covariance, pooled))
     for end in range(len(baseline), 0, -(year := round(1 / years)))[::-1]:
         periods = baseline[max(end - year, 0) : end]
-        x, y = _pooled(periods)
-        memory = _learn_effects(memory, _standardised(memory, x), y, np.zeros(len(y)), years * len(periods), pooled)
+        memory = learn_effects(memory, sample_of(memory, periods), years * len(periods), pooled)
     covariance = effects.current(memory.effects)[1]
     for rows in baseline:
-        z = _standardised(memory, rows.x)
-        memory = _learn_intercept(memory, z, rows.y, np.zeros(len(rows)), pooled, covariance)
+        memory = _learn_intercept(memory, sample_of(memory, [rows]), pooled, covariance)
     return memory
 
 
-def _learn_effects(memory: Memory, z: Floats, y: Floats, offset: Floats, years: float, near: Floats | None) -> Memory:
-    whole = _whole(memory, effects.current(memory.effects)[0] if near is None else near)
-    bank = advance(memory.effects, effects.dynamics(years, whole, memory.just_adopted))
-    if len(y) and memory.scale.any():
-        mean, covariance = effects.current(bank) if near is None else (near, 0.0)
-        covariance = covariance + effects.changes([LEEWAY], whole)[0]
-        if data := evidence.about_effects(z, y, offset, intercept.current(memory.intercept)[0], mean, covariance):
-            bank = effects.observe(bank, data, years, whole)
-    return replace(memory, effects=symmetric(bank))
-
-
-def _learn_intercept(memory: Memory, z: Floats, y: Floats, offset: Floats, mean: Floats, covariance: Floats) -> Memory:
+def _learn_intercept(memory: Memory, sample: Sample, mean: Floats, covariance: Floats) -> Memory:
     """Given the effects' mean and covariance. Then the centre follows the case mix, and takes the intercept with it."""
-    bank = advance(memory.intercept, intercept.dynamics(memory.years_per_period, memory.just_adopted))
-    if not len(y):
+    bank = advance(memory.intercept, intercept.dynamics(memory.years_per_period, memory.benefit, memory.just_adopted))
+    if not sample.worth.any():
         return replace(memory, intercept=bank)
-    offset = offset + z @ np.append(0, mean)
-    risk = expit(offset + intercept.current(bank)[0])
-    totals = (risk * (1 - risk) + 1e-9) @ z
+    offset, level = sample.offset + sample.z @ np.append(0, mean), intercept.current(bank)[0]
+    risk = expit(offset + level)
+    totals = (sample.worth * (risk * (1 - risk) + 1e-9)) @ sample.z
     typical = totals[1:] / totals[0]
     blur = float(typical @ covariance @ typical)
-    bank = intercept.observe(bank, offset, float(y.sum()), blur)
+    offsets, counts = evidence.binned(np.clip(offset, -40 - level, 40 - level), sample.worth)
+    bank, _ = intercept.observe(bank, offsets, counts, float(sample.worth @ sample.y), blur)
     if not memory.patients:
         return replace(memory, intercept=bank)
-    patients = max(memory.patients * np.exp(-memory.years_per_period / CASE_MIX_YEARS), FEWEST) + len(y)
-    share = len(y) / patients
+    patients = max(memory.patients * np.exp(-memory.years_per_period / CASE_MIX_YEARS), FEWEST) + sample.worth.sum()
+    share = sample.worth.sum() / patients
     bank = intercept.shift(bank, share * float(typical @ mean), share**2 * blur)
     return replace(
         memory, intercept=bank, centre=memory.centre + share * typical * memory.scale, patients=float(patients)
@@ -153,22 +201,8 @@ def _measure(memory: Memory, x: Floats) -> Memory:
     return memory
 
 
-def _pooled(periods: Sequence[Rows]) -> tuple[Floats, Floats]:
-    return np.concatenate([rows.x for rows in periods]), np.concatenate([rows.y for rows in periods])
-
-
-def _standardised(memory: Memory, x: Floats) -> Floats:
-    z: Floats = x - np.append(0, memory.centre)
-    z *= np.append(1, _per_unit(memory))
-    return z
-
-
 def _per_unit(memory: Memory) -> Floats:
     return np.asarray((memory.scale > 0) / np.where(memory.scale > 0, memory.scale, 1))
-
-
-def _whole(memory: Memory, departures: Floats) -> Floats:
-    return memory.origin[1:] * memory.scale + departures
 
 
 def _storable(memory: Memory) -> Memory:

@@ -1,6 +1,7 @@
 """How the intercept drifts: the log odds of a typical patient, as a base, a trend, a step, a swing and a season.
 
 There is one filter for each candidate and each phase of the latest step: none, or a rise or a fall of some age.
+The priors are written for an event that is a harm; for a benefit, every mean has the other sign.
 """
 
 from dataclasses import dataclass
@@ -61,22 +62,22 @@ def _by_filter(name: str) -> Floats:
     return np.repeat([float(getattr(candidate, name)) for candidate in CANDIDATES], _PHASES)
 
 
-_LOADING = np.zeros((len(_AGE), 6))
-_LOADING[:, [BASE, STEP]] = 1
-_LOADING[:, SWING], _LOADING[:, SEASON] = _by_filter("swing"), _by_filter("season")
+LOADING = np.zeros((len(_AGE), 6))
+LOADING[:, [BASE, STEP]] = 1
+LOADING[:, SWING], LOADING[:, SEASON] = _by_filter("swing"), _by_filter("season")
 
 
-def begin(mean: float, variance: float) -> Bank:
-    weights, means = _by_filter("share") * (_AGE == 0), np.zeros(_LOADING.shape)
-    means[:, BASE], means[:, TREND] = mean, -FALLING
+def begin(mean: float, variance: float, benefit: bool) -> Bank:
+    weights, means = _by_filter("share") * (_AGE == 0), np.zeros(LOADING.shape)
+    means[:, BASE], means[:, TREND] = mean, FALLING if benefit else -FALLING
     return Bank(weights / weights.sum(), means, np.tile(np.diag([variance, 1, 0, 1, 1, 1.0]), (len(means), 1, 1)))
 
 
 @cache
-def dynamics(years: float, adoption: bool = False) -> Dynamics:
+def dynamics(years: float, benefit: bool, adoption: bool = False) -> Dynamics:
     """Trend, swing and season have variance 1 and are scaled by the candidate; one that it lacks is drawn afresh."""
     carry, noise = np.zeros((2, len(_AGE), 6, 6))
-    push, new = np.zeros(_LOADING.shape), (_AGE == 1) * _by_filter("step_factor")
+    push, new = np.zeros(LOADING.shape), (_AGE == 1) * _by_filter("step_factor")
     carry[:, BASE, BASE], carry[:, BASE, TREND] = 1, _by_filter("trend") * years
     noise[:, BASE, BASE] = _by_filter("walk") ** 2 * years
     carry[:, BASE, STEP], carry[:, STEP, STEP] = _AGE == 1, _AGE > 1  # a new step makes the last one permanent
@@ -92,7 +93,7 @@ def dynamics(years: float, adoption: bool = False) -> Dynamics:
     carry[:, SEASON:, SEASON:] = kept[:, None, None] * np.array([[cos, sin], [-sin, cos]])
     for part in (TREND, SWING, SEASON, NEXT_SEASON):
         noise[:, part, part] = 1 - (carry[:, part] ** 2).sum(axis=1)
-    return Dynamics(_switch(years, adoption), carry, noise, push)
+    return Dynamics(_switch(years, adoption), carry, noise, -push if benefit else push)
 
 
 def _switch(years: float, adoption: bool) -> Floats:
@@ -121,25 +122,30 @@ def _ageing(years: float) -> Floats:
     return chances
 
 
-def _each(bank: Bank) -> tuple[Floats, Floats, Floats]:
-    """Each filter's mean and variance of the intercept, and the intercept's covariance with its state."""
-    along = np.einsum("fij,fj->fi", bank.covariances, _LOADING)
-    return (bank.means * _LOADING).sum(axis=1), (along * _LOADING).sum(axis=1), along
+def _each(bank: Bank, loading: Floats) -> tuple[Floats, Floats, Floats]:
+    """Each filter's mean and variance of `loading` times its state, and the covariance of that with the state."""
+    along = np.einsum("fij,fj->fi", bank.covariances, loading)
+    return (bank.means * loading).sum(axis=1), (along * loading).sum(axis=1), along
 
 
 def current(bank: Bank) -> tuple[float, float]:
     """The intercept's mean and variance."""
-    means, variances, _ = _each(bank)
+    means, variances, _ = _each(bank, LOADING)
     mean = float(bank.weights @ means)
     return mean, float(bank.weights @ (variances + (means - mean) ** 2))
 
 
-def ahead(bank: Bank, years: float, periods: int) -> Floats:
-    """The intercept's mean and variance (columns) now and in each of the next periods (rows)."""
-    path = [current(bank)]
+def ahead(bank: Bank, dynamics: Dynamics, periods: int, trend_share: float = 1.0) -> Floats:
+    """The intercept's mean and variance (columns) now and in each of the next periods (rows).
+
+    The mean follows only `trend_share` of the trend; the rest of it adds to the variance.
+    """
+    path, moved = [current(bank)], 0.0
     for _ in range(periods):
-        bank = advance(bank, dynamics(years))
-        path.append(current(bank))
+        moved += float(bank.weights @ (dynamics.carry[:, BASE, TREND] * bank.means[:, TREND]))
+        bank = advance(bank, dynamics)
+        (mean, variance), withheld = current(bank), (1 - trend_share) * moved
+        path.append((mean - withheld, variance + withheld**2))
     return np.array(path)
 
 
@@ -150,13 +156,20 @@ def shift(bank: Bank, by: float, variance: float) -> Bank:
     return Bank(bank.weights, means, covariances)
 
 
-def observe(bank: Bank, offset: Floats, events: float, blur: float) -> Bank:
-    """Learn from patients whose log odds are `offset` plus the intercept, and a shared error of variance `blur`."""
-    mean, variance, along = _each(bank)
+def observe(
+    bank: Bank, offsets: Floats, counts: Floats, events: float, blur: float, loading: Floats = LOADING
+) -> tuple[Bank, float]:
+    """Learn from `counts` patients at each of `offsets` from the intercept, who share an error of variance `blur`.
+
+    The second result is the log evidence, less the events' offsets.
+    """
+    mean, variance, along = _each(bank, loading)
     variance = variance + blur
     priors = np.append(mean, bank.weights @ mean), np.append(variance, OUTLIER_SIZE**2)
-    evidence, after, after_variance = intercept_posteriors(*priors, offset, events)
+    evidence, after, after_variance = intercept_posteriors(*priors, offsets, counts, events)
     gain = along / variance[:, None]
     means = bank.means + gain * (after[:-1] - mean)[:, None]
     covariances = bank.covariances - (variance - after_variance[:-1])[:, None, None] * outer(gain)
-    return weigh(bank, (evidence[:-1], means, covariances), evidence[-1] + np.log(OUTLIER))
+    outlier = evidence[-1] + np.log(OUTLIER)
+    total = np.logaddexp.reduce(np.log(bank.weights) + evidence[:-1], initial=outlier)
+    return weigh(bank, (evidence[:-1], means, covariances), outlier), float(total)

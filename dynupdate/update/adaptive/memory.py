@@ -8,6 +8,7 @@ import numpy as np
 
 from dynupdate.stats.logistic import Floats
 from dynupdate.update.adaptive.bank import Bank
+from dynupdate.update.adaptive.timing import Timing
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,9 +23,11 @@ class Memory:
     just_adopted: bool  # the next period is the first after the baseline
     intercept: Bank
     effects: Bank
+    benefit: bool = False  # the event is a good thing
+    timing: Timing | None = None  # None until event times have been seen
 
     def to_json(self) -> dict[str, Any]:
-        return {
+        document = {
             "years_per_period": self.years_per_period,
             "origin": self.origin.tolist(),
             "centre": self.centre.tolist(),
@@ -34,13 +37,21 @@ class Memory:
             "intercept": _pack(self.intercept),
             "effects": _pack(self.effects),
         }
+        if self.benefit:
+            document["benefit"] = True
+        if timing := self.timing:
+            document["timing"] = {"edges": timing.edges.tolist(), "events": timing.events, **_pack(timing.bank)}
+        return document
 
     @classmethod
     def from_json(cls, document: dict[str, Any]) -> Self:
         origin, centre, scale = (np.array(document[name], dtype=float) for name in ("origin", "centre", "scale"))
         intercept, effects = _unpack(document["intercept"]), _unpack(document["effects"])
         patients, just_adopted = document["patients"], document["just_adopted"]
-        return cls(document["years_per_period"], origin, centre, scale, patients, just_adopted, intercept, effects)
+        years, benefit, timing = document["years_per_period"], document.get("benefit", False), None
+        if stored := document.get("timing"):
+            timing = Timing(np.array(stored["edges"], dtype=float), stored["events"], _unpack(stored))
+        return cls(years, origin, centre, scale, patients, just_adopted, intercept, effects, benefit, timing)
 
 
 def _pack(bank: Bank) -> dict[str, Any]:

@@ -1,9 +1,11 @@
 """What is believed before any drift: the predictors' scales, and how large their effects are likely to be."""
 
+from functools import partial
+
 import numpy as np
 
 from dynupdate.stats.logistic import Floats, Prior, fit
-from dynupdate.update.adaptive.evidence import without_intercept
+from dynupdate.update.adaptive.evidence import Sample, without_intercept
 
 TAILS, PRIOR_TAILS = 0.2, 0.15  # powers of the kurtosis that widen a scale, and that narrow a prior further
 WIDEST = 4.0  # a scale's limit, as a multiple of the spread of the bulk of the patients
@@ -39,17 +41,18 @@ def _shape(departures: Floats) -> tuple[Floats, Floats, Floats]:
     return deviation, skewness, kurtosis
 
 
-def learn(z: Floats, y: Floats) -> tuple[Floats, Floats]:
+def learn(baseline: Sample) -> tuple[Floats, Floats]:
     """The effects' prior covariance, by empirical Bayes, and the coefficients that the baseline gives under it."""
-    k = z.shape[1] - 1
+    z, y, k = baseline.z, baseline.y, baseline.z.shape[1] - 1
+    weighted_fit = partial(fit, z, y, offset=baseline.offset, weights=baseline.worth)
     _, skewness, kurtosis = _shape(z[:, 1:])
     precision = np.diag(np.append(0.04, np.full(k, 0.2)))
-    fitted = fit(z, y, prior=Prior(np.zeros(k + 1), precision))
+    fitted = weighted_fit(prior=Prior(np.zeros(k + 1), precision))
     for _ in range(2):  # the first, loose fit can lie far from where the prior leads
         curvature = without_intercept(fitted.information)
         covariance = _likeliest(curvature - precision[1:, 1:], curvature @ fitted.coefficients[1:], skewness, kurtosis)
         precision[1:, 1:] = np.linalg.inv(covariance)
-        fitted = fit(z, y, prior=Prior(np.zeros(k + 1), precision), start=fitted.coefficients)
+        fitted = weighted_fit(prior=Prior(np.zeros(k + 1), precision), start=fitted.coefficients)
     return covariance, fitted.coefficients
 
 

@@ -33,6 +33,12 @@ def describe(memory: Memory, old: Floats, new: Floats, names: Sequence[str]) -> 
     return ". ".join(moves or ["The level, spread and effects each moved by under 1%"]) + "."
 
 
+def describe_early(trust: float) -> str:
+    if trust >= 0.5:
+        return "It also used the follow-up so far of more recent patients."
+    return "The follow-up so far of more recent patients looked late or incomplete, so it counted for little."
+
+
 def _common_factor(before: Floats, moved: Floats) -> float:
     """The weighted median of the effects' relative changes, so that one effect's move does not pass for all's."""
     sizes = np.sqrt(np.abs(before))

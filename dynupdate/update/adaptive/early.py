@@ -1,0 +1,125 @@
+"""Early learning: what the follow-up so far of the pending periods adds to a forecast. None of it is stored."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from math import ceil
+
+import numpy as np
+from scipy.special import softmax
+
+from dynupdate.periods import DAYS_A_MONTH, Span
+from dynupdate.stats.logistic import Floats, expit, logit
+from dynupdate.update.adaptive import effects, filters, intercept, timing
+from dynupdate.update.adaptive.accounts import Link, accounts
+from dynupdate.update.adaptive.evidence import Sample
+from dynupdate.update.adaptive.feed import trust_in
+from dynupdate.update.adaptive.filters import Forecast
+from dynupdate.update.adaptive.memory import Memory
+from dynupdate.update.adaptive.table import Table, tabulate
+from dynupdate.update.adaptive.timing import Timing
+from dynupdate.update.target import Rows
+
+FEWEST_EVENTS = 20  # matured events whose times must have been seen first
+PERSISTENCE = (
+    3.0  # an error in the delays is shared by the pending periods, so each allows for this many times its variance
+)
+NEGLIGIBLE = 1e-4  # the weight of an account that is left out of the forecast
+
+
+def learn_timing(memory: Memory, periods: Sequence[Rows], horizon: Span) -> Memory:
+    """The memory after the event times of these matured periods, which its other filters have already absorbed."""
+    whole = filters.whole_effects(memory, effects.current(memory.effects)[0])
+    times = memory.timing or timing.begin(round(horizon.mean_days), whole)
+    for rows in periods:
+        sample = filters.sample_of(memory, [rows])
+        used = np.isfinite(rows.event_time) & (len(rows) >= filters.FEWEST)
+        hazard, days = _hazard(filters.log_odds_of(memory, sample)[used]), times.day(rows.event_time[used]) + 0.5
+        times = timing.absorb(times, sample.z[used, 1:], hazard, days, rows.worth[used], memory.years_per_period, whole)
+    return replace(memory, timing=times)
+
+
+def forecast_early(
+    memory: Memory, pending: Sequence[Rows], matured: Forecast, lead: float, span: int, trend_share: float
+) -> tuple[Forecast, float | None]:
+    """The forecast `matured`, improved by the pending periods; and how far they were trusted, or None if unused."""
+    times = memory.timing
+    if not (times and times.events >= FEWEST_EVENTS and any(rows.worth.any() for rows in pending)):
+        return matured, None
+    samples = [filters.sample_of(memory, [rows]) for rows in pending]
+    shares = [times.shares(sample.z[:, 1:]) for sample in samples]
+
+    def table_under(belief: Memory, shift: float) -> tuple[Table, Link]:
+        log_odds = [filters.log_odds_of(belief, sample) + shift for sample in samples]
+        hazards = [_hazard(each)[:, None] * share for each, share in zip(log_odds, shares, strict=True)]
+        pooled, worth = np.concatenate(log_odds), np.concatenate([rows.worth for rows in pending])
+        survival = np.exp(-_hazard(pooled) / 4)  # roughly, the share of their follow-up for which patients were at risk
+        slope = (worth * survival) @ expit(pooled) / ((worth * survival) @ _hazard(pooled))
+        link = Link(intercept.current(belief.intercept)[0] + shift, float(slope))
+        return tabulate(times, pending, hazards, memory.years_per_period), link
+
+    table, link = table_under(memory, 0)
+    trust = trust_in(table)
+    if not trust:
+        return matured, trust
+    shift = np.log((table.events.sum() + 5) / (table.expected.sum() + 5)) / link.slope
+    for rows, sample, share in zip(pending, samples, shares, strict=True):
+        memory = _learn_effects(memory, times, sample, (share * times.covered(times.day(rows.elapsed) + 1)).sum(axis=1))
+    lead -= len(pending)
+    level = _level(
+        memory, times, *table_under(memory, np.clip(shift, -2, 2)), filters.served_periods(lead, span), trend_share
+    )
+    both = filters.equation(memory, level, lead, trend_share), matured
+    coefficients, errors = (np.array(each) for each in zip(*both, strict=True))
+    mean, variance = _mixture(np.array([trust, 1 - trust]), coefficients, errors**2)
+    return Forecast(mean, np.sqrt(variance)), trust
+
+
+def _learn_effects(memory: Memory, times: Timing, sample: Sample, seen: Floats) -> Memory:
+    """From whether each patient has had the event yet, having run the share `seen` of their hazard."""
+    log_odds, seen = filters.log_odds_of(memory, sample), np.maximum(seen, 1e-6)
+    so_far = np.maximum(-np.expm1(-_hazard(log_odds) * seen), 1e-300)
+    slopes = seen * expit(log_odds) / so_far  # of the log odds so far, on those at the horizon
+    offset = logit(so_far) + slopes * (sample.offset - log_odds)
+    partial = Sample(sample.z * slopes[:, None], sample.y, offset, sample.worth)
+    whole = filters.whole_effects(memory, effects.current(memory.effects)[0])
+    unsure = (
+        times.current()[1][times.bands :, times.bands :]
+        + times.yearly_walk() * effects.changes([timing.DELAYS], whole)[0]
+    )
+    exposure = (sample.worth * seen) @ np.log(seen) ** 2 / max(sample.worth @ seen, 1e-9)
+    return filters.learn_effects(memory, partial, memory.years_per_period, blur=PERSISTENCE * exposure * unsure)
+
+
+def _level(memory: Memory, times: Timing, table: Table, link: Link, served: Floats, trend_share: float) -> Floats:
+    """The intercept's mean and variance in the periods served, over all the accounts."""
+    rivals = accounts(memory, times, table, link)
+    weights = softmax([account.log_weight for account in rivals])
+    dynamics, stay = intercept.dynamics(memory.years_per_period, memory.benefit), _stay(times, memory.years_per_period)
+    levels = np.zeros((len(rivals), 2))
+    for index in np.flatnonzero(weights > NEGLIGIBLE):
+        shares = stay if rivals[index].by_calendar else np.ones(1)
+        path = intercept.ahead(rivals[index].bank, dynamics, ceil(served[-1]) + len(shares) - 1, trend_share)
+        levels[index] = sum(
+            share * filters.along(path, served + later).mean(axis=1) for later, share in enumerate(shares)
+        )
+    weights[weights <= NEGLIGIBLE] = 0
+    return np.array(_mixture(weights / weights.sum(), *levels.T))
+
+
+def _stay(times: Timing, years_per_period: float) -> Floats:
+    """The share of a cohort's hazard that falls in its own calendar period, and in each one after it."""
+    days = years_per_period * 12 * DAYS_A_MONTH
+    ends = np.arange(ceil(times.edges[-1] / days - 0.1) + 1)[:, None] + np.linspace(0.05, 0.95, 10)
+    so_far = times.covered(days * ends.ravel()) @ softmax(times.current()[0][: times.bands])
+    shares = np.diff(so_far.reshape(ends.shape).mean(axis=1), prepend=0)
+    return np.asarray(shares / shares.sum())
+
+
+def _mixture(weights: Floats, means: Floats, variances: Floats) -> tuple[Floats, Floats]:
+    mean = weights @ means
+    return mean, weights @ (variances + (means - mean) ** 2)
+
+
+def _hazard(log_odds: Floats) -> Floats:
+    """Summed up to the horizon."""
+    return np.asarray(np.logaddexp(0, np.clip(log_odds, -30, 30)))
