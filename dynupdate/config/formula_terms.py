@@ -7,7 +7,7 @@ from dynupdate.scoring.encoding import MAX_TERMS
 
 Product = tuple[str, ...]  # the intercept is the empty one
 
-_TOKEN = re.compile(
+TOKEN = re.compile(
     r"""`[^`]+` | "(?:[^"\\]|\\.)*" | '(?:[^'\\]|\\.)*' | %\w*% | \*\* | [<>=!]= | && | \|\|
     | [0-9.]+[eE][-+][0-9]+ | (?:(?:splines|rms|stats|base)::)?[\w.]+ | \S""",
     re.VERBOSE,
@@ -19,7 +19,7 @@ _MOST_ON_THE_WAY = 2 * MAX_TERMS  # some may yet be subtracted
 
 def products_of(text: str, variable: Callable[[list[str]], str]) -> list[Product]:
     """Main effects first, without the intercept. `variable` spells the tokens of a column or a call."""
-    tokens = _TOKEN.findall(text)
+    tokens = TOKEN.findall(text)
     if "~" in tokens:
         raise ValueError("it lists the predictors only: drop the `~` and what stands before it")
     reader = _Reader(tokens, variable)

@@ -27,6 +27,7 @@ class ModelSettings(Settings):
     formula: str = ""
     baseline_until: Label
     coefficients: str | dict[str, float] | None = None  # a file, or the table itself
+    baseline_survival: float | None = Field(None, gt=0, lt=1)  # at the horizon; the coefficients are then a Cox model's
     examples: str | tuple[dict[str, Any], ...] | None = Field(None, repr=False)
     examples_tolerance: float = Field(0.02, gt=0, le=1)
     score: str | None = None
@@ -40,6 +41,8 @@ class ModelSettings(Settings):
             raise ValueError('`score` and `scale` go together; `scale` is "probability", "percent" or "log-odds"')
         if self.examples is not None and self.coefficients is None:
             raise ValueError("`examples` check published `coefficients`; add those, or remove `examples`")
+        if self.baseline_survival is not None and self.coefficients is None:
+            raise ValueError("`baseline_survival` goes with a Cox model's `coefficients`; add those, or remove it")
         return self
 
     @property

@@ -84,6 +84,8 @@ def adopt_baseline(config: Config, encoding: Encoding) -> Baseline:
     if (published := Published.of(config)) is None:
         return Baseline(Model(encoding, (0.0, 1.0)), f"The score `{settings.score}`, as {settings.scale}.")
     model, reason = published.on(encoding), "Published coefficients."
+    if settings.baseline_survival:
+        reason = f"Published Cox coefficients, with a baseline survival of {settings.baseline_survival:g}."
     if settings.examples is not None:
         count = check_examples(model, settings.examples, config.folder, config.data, settings.examples_tolerance)
         reason += f" They give the stated risks of {count:,} example {'patient' if count == 1 else 'patients'}."

@@ -44,8 +44,8 @@ def check_examples(
             worst = np.argmax(np.where(wrong, gaps, 0))
             finding = (
                 f"the examples contradict `coefficients`, which give a risk of {risks[worst]:.4f} for "
-                f"{expected[worst]:.4f}. Check that they are log odds ratios and not odds ratios, and check the units "
-                "and the reference levels"
+                f"{expected[worst]:.4f}. Check that they are the logarithms of ratios and not the ratios, and check "
+                "the units, the reference levels and any `baseline_survival`"
             )
             findings.append((wrong, finding))
         problems += [

@@ -10,6 +10,8 @@ def identity_of(config: Config) -> dict[str, str]:
     identity = config.data.outcome_definition()
     if published := Published.of(config):
         identity["coefficients"] = digest_of([row for row, _ in published.terms])
+    if config.model.baseline_survival:
+        identity["baseline_survival"] = str(config.model.baseline_survival)
     if config.model.scale:
         identity["scale"] = config.model.scale
     identity["formula"] = " + ".join(":".join(factors) for factors in config.model.parsed.products)
