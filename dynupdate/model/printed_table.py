@@ -24,6 +24,7 @@ _BESIDE_A_NUMBER = re.compile(r"\*+|[(\[]([-\d.; to\N{EN DASH}\N{MINUS SIGN}]+|r
 _RESCALED = re.compile(
     r"\bper \S+( \S+)?|/ ?10+\b|\b(log|ln|squared?|cent(er|r)ed|standardi[sz]ed|scaled|sd|decades?)\b"
 )
+_LEVEL = re.compile(r"(?:^|[=:(] ?)(\d+$|no|not|non|false|absent|without)\b")
 
 
 def read_table(settings: ModelSettings, folder: Path, encoding: str | None) -> list[Row]:
@@ -51,6 +52,7 @@ def read_table(settings: ModelSettings, folder: Path, encoding: str | None) -> l
         if estimate and not np.isfinite(row.coefficient):
             raise InputError(no_number(row))
         _check_scale(row, cells, found, path.name)
+        _check_notes_for_levels(row, cells["note"], found["note"], path.name)
         if estimates not in found["coefficient"]:
             row = replace(row, coefficient=_logarithm(row, estimate))
         elif row.coefficient and re.search("ref|base", key_of(estimate)):
@@ -160,6 +162,16 @@ def _check_scale(row: Row, cells: dict[str, list[str]], found: dict[str, list[Co
                     f'{file} says "{cell[:60]}" of `{row.term}` in `{column.header}`. Write any change of scale in '
                     "both the term and `formula`, as in I(age / 10); if there is none, empty that cell."
                 )
+
+
+def _check_notes_for_levels(row: Row, notes: list[str], columns: list[Column], file: str) -> None:
+    """A label such as "No" turns a flag's effect round."""
+    for column, note in zip(columns, notes, strict=True):
+        if (level := _LEVEL.search(key_of(note))) and not key_of(row.term).rstrip("])").endswith(level[1]):
+            raise InputError(
+                f'{file} says "{note[:60]}" of `{row.term}` in `{column.header}`. If that is a level, write it in the '
+                "term, as in `smoker[0]`; then empty that cell."
+            )
 
 
 def _applies(term: str, hint: str) -> bool:

@@ -25,6 +25,7 @@ from dynupdate.scoring.model import Model
 _NOT_KNOWN = (NO_NUMBER - {"none"}) | {"unknown", "not known", "missing"}  # never taken for the reference unasked
 
 
+_OTHER_THAN_ZERO = re.compile(r"yes|true|present|-?[0.]*[1-9].*")
 _FEW = 20  # different numbers up to which a column could hold codes
 
 Terms = tuple[tuple[Row, tuple[Multiplicand, ...]], ...]
@@ -112,6 +113,12 @@ class Published:
             if position in found:
                 problems.append(f"`coefficients` gives `{row.term}` twice; keep one.")
             elif position is not None:
+                if not any(part.level for part in parts) and _OTHER_THAN_ZERO.fullmatch(key_of(row.reference)):
+                    problems.append(
+                        f"`coefficients` measures `{row.term}` from the reference {row.reference}, but a number counts "
+                        "from 0. Name the level in the term, as in `smoker[0]`, or centre it, as in center(age, 60); "
+                        "then empty that cell."
+                    )
                 found[position] = row
             elif row.term != COX_LINK and (row.coefficient or not key & references):
                 problems.append(_not_a_term(row.term))
@@ -254,6 +261,8 @@ def _as_flag(column: Column, rows: pd.DataFrame) -> Column:
 
 
 def _not_a_term(name: str) -> str:
+    if not name:
+        return "`coefficients` has a number without a term; name it, or delete its row."
     return (
         f"`coefficients` has `{name[:200]}`, which is not a term of `formula`; correct one of them. Terms are written "
         "like `Intercept`, `age`, `log(age)`, `sex[male]` and `age:sex[male]`, with no row for a reference level."

@@ -20,7 +20,7 @@ _ROLES = {
     "level": r"(level|class ?val(ue)?|category) ?\d?",
     "reference": "(reference|ref)( level| category)?",
     "unit": "units?|per|scale|increment",
-    "note": "label|description|notes?|comments?|source",
+    "note": "label|description|notes?|comments?|remarks?|source",
     "cox": "cox coefficient",
     "statistic": r"(robust )?(se|s e|std ?(err|error)|standard error|stderr)( .*)?|(wald ?)?(z|t|chi ?(sq|square|2))"
     r"( ?value| statistic)?|wald|statistic|\N{GREEK SMALL LETTER CHI}2|df|sig|significance|(p|pr|prob)( .*)?"

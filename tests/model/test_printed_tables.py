@@ -90,6 +90,8 @@ def test_squares_and_interactions_from_stata_and_sas(tmp_path, table):
         ("age", "term,estimate,Unit | const,-4, | age,.6,10 years", '"10 years" of `age` in `Unit`'),
         ("age", "term,estimate,Unit | const,-4, | Age (years),.6,per SD", "in `Unit`"),
         ("age", "term,estimate,Label | const,-4, | age,.6,Age per 10 years", "in `Label`"),
+        ("diabetic", "term,label,estimate | const,,-1 | diabetic,No,-.8", '"No" of `diabetic` in `label`'),
+        ("diabetic", "term,reference,estimate | const,,-1 | diabetic,1,-.8", "from the reference 1"),
         ("age", "term,estimate,OR | const,-4, | age,.06,1.82", "`OR` is 1.82"),
         ("age", "term,OR | Intercept,0.01 | age,1.06", "natural logarithms"),
         ("age", "term,coef,HR | Intercept,-4, | age,.06,1.06", "`baseline_survival`"),
