@@ -16,7 +16,7 @@ from dynupdate.stats.metrics import Sample
 from dynupdate.study.arms import NEVER, Arm, grid, in_order
 from dynupdate.study.backtest import prepare
 from dynupdate.study.measure import run_arms
-from dynupdate.study.simulate import EVENT_RATE, VOLUME, check_design, config_text, simulate_registry
+from dynupdate.study.simulate import EVENT_RATE, VOLUME, check_design, config_text, simulate_patients, simulate_registry
 from dynupdate.study.workers import Progress, Workers
 from dynupdate.update.strategies import UPDATERS
 
@@ -74,7 +74,7 @@ def repeat(
     check_design(drift, seed, volume, event_rate)
     if not 1 <= histories <= MAX_HISTORIES:
         raise InputError(f"The number of histories is {histories}; give 1 to {MAX_HISTORIES:,}.")
-    arms = in_order([NEVER, *grid(_config(), strategies, intervals, windows, as_published=as_published)[0]])
+    arms = in_order([NEVER, *grid(_config(as_published), strategies, intervals, windows, as_published=as_published)[0]])
     design, seeds = _Design(drift, volume, event_rate, arms, as_published), range(seed, seed + histories)
     seconds = histories * (len(arms) + 10) * (0.01 + 1.5e-5 * volume)
     done = Workers(workers, cluster, progress).map(_history, design, seeds, seconds=seconds)
@@ -86,12 +86,16 @@ def repeat(
     return Repeated(pd.DataFrame(rows), notes if refusals else [])
 
 
-def _config() -> Config:
-    return Config.model_validate(tomllib.loads(config_text("simulated", "unused.csv")) | {"path": Path("unused.toml")})
+def _config(as_published: bool) -> Config:
+    settings = tomllib.loads(config_text("simulated", "unused.csv"))
+    if as_published:  # the paper has a flag for every patient, and no times
+        settings["data"] = {key: settings["data"][key] for key in ("source", "horizon", "followed_until")}
+    return Config.model_validate(settings | {"path": Path("unused.toml")})
 
 
 def _history(design: _Design, seed: int) -> list[dict[str, Any]] | InputError:
-    config, registry = _config(), simulate_registry(design.drift, seed, design.volume, design.event_rate)
+    simulate = simulate_patients if design.as_published else simulate_registry
+    config, registry = _config(design.as_published), simulate(design.drift, seed, design.volume, design.event_rate)
     try:
         backtest, ids, _ = prepare(config, registry, as_published=design.as_published)
     except InputError as refusal:

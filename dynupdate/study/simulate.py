@@ -1,7 +1,8 @@
 """Simulated lung-transplant registries, in which every patient's true risk is known.
 
 Cohort sizes and the death rate follow Schnellinger, Yang and Kimmel (2021), and the effects are the published
-coefficients of the Lung Allocation Score, read as log odds. The case mix and the shapes of drift are assumptions.
+coefficients of the Lung Allocation Score, read as log odds. The case mix, the shapes of drift and the
+follow-up are assumptions.
 """
 
 import json
@@ -39,6 +40,11 @@ _LOG_ODDS = {
     "sarcoidosis": -0.139,
 }
 FORMULA = " + ".join(_LOG_ODDS)
+_FOLLOWED_UNTIL = pd.Timestamp("2016-12-31")
+# Hazards, per year.
+_LATER_DEATH = 0.07  # after the first year, for a patient of average risk
+_RETRANSPLANT = 0.02
+_LOSS = 0.03  # on average
 
 
 @dataclass(frozen=True)
@@ -80,7 +86,34 @@ def check_design(drift: str, seed: int, volume: int, event_rate: float) -> None:
 def simulate_registry(
     drift: str = "gradual", seed: int = 0, volume: int = VOLUME, event_rate: float = EVENT_RATE
 ) -> pd.DataFrame:
-    """Nine years of patients: id, date, outcome, true_risk and the predictors of FORMULA.
+    """The patients of `simulate_patients` as a registry sees them, with `followup_days` and `status`.
+
+    Whoever was to die in the first year is never retransplanted first, so `true_risk` is the cumulative incidence of
+    death at one year. Given that risk, loss is independent of death. The lost have no `outcome`.
+    """
+    patients, rng = simulate_patients(drift, seed, volume, event_rate), np.random.default_rng([seed, 1])
+    n, arrived, dies = len(patients), patients["date"], patients["outcome"].to_numpy() == 1
+    risk = patients["true_risk"].to_numpy()
+    sickness = risk / patients["true_risk"].groupby(arrived.dt.to_period("Q")).transform("mean").to_numpy()
+
+    def days_until(hazard: NDArray[np.float64] | float) -> NDArray[np.float64]:
+        return np.ceil(365.25 * rng.exponential(size=n) / hazard)
+
+    # Half of the first year's deaths fall in its first three months.
+    death = np.where(dies, np.ceil(365 * rng.random(n) ** 2), 366 + days_until(_LATER_DEATH * sickness))
+    retransplant = np.where(dies, np.inf, days_until(_RETRANSPLANT))
+    loss = days_until(_LOSS * sickness**2 / np.mean(sickness**2))
+    ends = np.array([death, retransplant, np.minimum(loss, (_FOLLOWED_UNTIL - arrived).dt.days)])
+    days = ends.min(axis=0).astype(np.int16)
+    status = pd.Categorical.from_codes(ends.argmin(axis=0), pd.Index(["dead", "retransplanted", "alive"]))
+    lost = (status == "alive") & (days < (arrived + pd.DateOffset(years=1) - arrived).dt.days)
+    return patients.assign(outcome=patients["outcome"].astype("Int8").mask(lost), followup_days=days, status=status)
+
+
+def simulate_patients(
+    drift: str = "gradual", seed: int = 0, volume: int = VOLUME, event_rate: float = EVENT_RATE
+) -> pd.DataFrame:
+    """Nine years of patients, none of them lost: id, date, outcome, true_risk and the predictors of FORMULA.
 
     `volume` is the patients in each quarter after the baseline, and `event_rate` the mean risk during it. One seed
     gives the same patients under every kind of drift.
@@ -132,9 +165,13 @@ name = {json.dumps(name, ensure_ascii=False)}
 source = {json.dumps(source, ensure_ascii=False)}
 id = "id"
 date = "date"                # of the transplant: it places a patient in a quarter
-outcome = "outcome"          # 1 if the patient died within the horizon
+days = "followup_days"       # from the transplant to the end of follow-up
+status = "status"            # how follow-up ended
+event = "dead"
+competing = ["retransplanted"]
+event_name = "death"
 horizon = "1 year"
-followed_until = 2016-12-31  # outcomes are complete up to this day
+followed_until = {_FOLLOWED_UNTIL.date()}  # outcomes are complete up to this day
 
 [model]
 formula = """

@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -5,7 +7,7 @@ import pytest
 from dynupdate import InputError, compare, load_config
 from dynupdate.study.registry_files import write_registry
 from dynupdate.study.repeat import repeat
-from dynupdate.study.simulate import simulate_registry
+from dynupdate.study.simulate import simulate_patients, simulate_registry
 
 ONE = {"strategies": ["intercept"], "intervals": [2], "windows": [4]}
 
@@ -15,7 +17,11 @@ def test_a_history_is_the_study_of_that_seeds_registry(tmp_path, as_published):
     design = {"drift": "abrupt", "volume": 200, "event_rate": 0.3}
     result = repeat(2, seed=7, as_published=as_published, **design, **ONE)
     registry = simulate_registry(seed=8, **design)
-    study = compare(load_config(write_registry(registry, tmp_path)[1]), as_published=as_published, **ONE)
+    path = write_registry(registry, tmp_path)[1]
+    if as_published:
+        registry = simulate_patients(seed=8, **design)
+        path.write_text(re.sub(r"(?m)^(days|status|event|competing) = .*", "", path.read_text()))
+    study = compare(load_config(path), registry, as_published=as_published, **ONE)
     excess = np.mean(
         (study.predictions("intercept", 2, 4).to_numpy() - registry.true_risk[registry.date >= "2010"]) ** 2
     )
