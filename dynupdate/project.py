@@ -217,16 +217,17 @@ class Project:
         data: pd.DataFrame | str | Path,
         config: str | Path = "dynupdate.toml",
         *,
+        query: str | None = None,
         encoding: str | None = None,
         sheet: str | None = None,
     ) -> "Draft":
-        """Drafts a config and a prefect.yaml from a DataFrame, a file or a pattern of files. It overwrites nothing.
+        """Drafts a config and a prefect.yaml from a DataFrame, a file, a pattern of files, or a database's `query`.
 
-        Settle the keys that the result lists in `to_edit`; then open the config as a Project.
+        It overwrites nothing. Settle the keys that the result lists in `to_edit`; then open the config as a Project.
         """
         from dynupdate.draft.project_files import write_draft
 
-        return write_draft(data if isinstance(data, pd.DataFrame) else Path(data), Path(config), encoding, sheet)
+        return write_draft(data if isinstance(data, pd.DataFrame) else str(data), Path(config), query, encoding, sheet)
 
     @classmethod
     def demo(cls, folder: str | Path = ".") -> Self:

@@ -27,17 +27,18 @@ Out = Annotated[Path | None, typer.Option(help="Write to this file instead of st
 
 @app.command()
 def init(
-    extract: Annotated[Path, typer.Argument(help="A file of patients, or a quoted pattern for several.")],
+    extract: Annotated[str, typer.Argument(help="A file of patients, a quoted pattern for several, or a database.")],
     config: ConfigPath = DEFAULT_CONFIG,
+    query: Annotated[str | None, typer.Option(metavar="SQL", help="For a database: the SELECT to run.")] = None,
     encoding: Annotated[str | None, typer.Option(help="Of a text file that is not UTF-8.")] = None,
     sheet: Annotated[str | None, typer.Option(help="Of a workbook that has several like it.")] = None,
 ) -> None:
     """Draft a config and a prefect.yaml from an extract's columns."""
-    draft = dynupdate.Project.init(extract, config, encoding=encoding, sheet=sheet)
+    draft = dynupdate.Project.init(extract, config, query=query, encoding=encoding, sheet=sheet)
     say(f"Wrote {config}.")
     say(f"Wrote {draft.deployments}." if draft.deployments else "Kept the prefect.yaml that was there.")
     edits = ", ".join(f"`{key}`" for key in draft.to_edit)
-    say(f"Next: uncomment and set {edits} in {config}, look over `formula`, and run `dynupdate check`.")
+    say(f"Next: in {config}, settle the lines marked EDIT ({edits}), look over `formula`, and run `dynupdate check`.")
 
 
 @app.command()

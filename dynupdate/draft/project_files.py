@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,6 +10,9 @@ import pandas as pd
 from pydantic import ValidationError
 
 from dynupdate.config.data import FileSettings
+from dynupdate.data.sources import files_of, open_file
+from dynupdate.data.sources.table import frame_table
+from dynupdate.draft.sample import read_sample
 from dynupdate.draft.survey import survey
 from dynupdate.draft.text import config_text, model_name
 from dynupdate.errors import InputError
@@ -46,22 +50,51 @@ class Draft:
     to_edit: list[str]  # the keys that only the user can settle
 
 
-def write_draft(extract: Path | pd.DataFrame, config: Path, encoding: str | None, sheet: str | None) -> Draft:
+def write_draft(
+    extract: str | pd.DataFrame, config: Path, query: str | None, encoding: str | None, sheet: str | None
+) -> Draft:
     if os.path.lexists(config):
         raise InputError(f"{config} already exists, and init never overwrites; move it, or name another with --config.")
     try:
         saved = FileSettings(encoding=encoding, sheet=sheet)
     except ValidationError:
         raise InputError('--encoding must name a text encoding, such as "cp1252" or "utf-16".') from None
-    source = "patients.csv"  # for a DataFrame; it is read only by a call that is given no `data`
-    if isinstance(extract, Path):
-        folder = config.absolute().parent
-        inside = extract.absolute().is_relative_to(folder)
-        source = Path(os.path.relpath(extract, folder) if inside or not extract.is_absolute() else extract).as_posix()
-    text = config_text(source, saved, survey(extract, saved))
-    write_file(config, [text.encode()])
-    to_edit = [line.split()[1] for line in text.splitlines() if "# EDIT:" in line]
-    return Draft(config, _add_deployments(config, model_name(source)), to_edit)
+    if isinstance(extract, pd.DataFrame):
+        source = {"source": "patients.csv"}  # read only by a call that is given no `data`
+        tables = [frame_table(extract.reset_index() if extract.index.name else extract, "The DataFrame")]
+    elif query:
+        from dynupdate.data.sources.sql import open_query
+
+        tables = [open_query(extract, query, Path())]
+        source = {"source": _database(extract, config), "query": query}
+    elif re.search(r"://|\$\{|\.(db|sqlite3?|duckdb)$", extract):
+        raise InputError('A database needs a query; add --query "SELECT * FROM registry", with your table\'s name.')
+    else:
+        source = {"source": _seen_from(config, extract)} | saved.model_dump(exclude_defaults=True)
+        tables = [open_file(path, saved, []) for path in files_of(extract, Path())]
+    found = survey(read_sample(tables))
+    write_file(config, [config_text(source, found).encode()])
+    return Draft(config, _add_deployments(config, model_name(source["source"]), found.period), found.to_edit)
+
+
+def _seen_from(config: Path, file: str) -> str:
+    path, folder = Path(file), config.absolute().parent
+    inside = path.absolute().is_relative_to(folder)
+    return Path(os.path.relpath(path, folder) if inside or not path.is_absolute() else path).as_posix()
+
+
+def _database(address: str, config: Path) -> str:
+    """The address as a config may hold it: a file as seen from there, and a variable in place of a password."""
+    if address.startswith("${"):
+        return address
+    if file := re.fullmatch(r"((?:sqlite|duckdb)[+\w]*:///|(?!.*://))([^:$].*)", address):
+        return file[1] + _seen_from(config, file[2])
+    if re.search(r"[?&].*(password|pwd|secret|token)", address, re.I):
+        raise InputError(
+            "The address has a password among its options, and a config must hold none. Put the whole address in an "
+            "environment variable, and give init '${NAME}' in single quotes."
+        )
+    return re.sub(r"(://[^:/]*:)(?!\$\{\w+\}@).*@", r"\1${REGISTRY_PASSWORD}@", address)
 
 
 def write_demo(folder: Path) -> Path:
@@ -80,12 +113,12 @@ def write_demo(folder: Path) -> Path:
         )
     for path, content in files.items():
         write_file(path, [content])
-    _add_deployments(config, "lung-demo")
+    _add_deployments(config, "lung-demo", "quarter")
     return config
 
 
-def _add_deployments(config: Path, name: str) -> Path | None:
+def _add_deployments(config: Path, name: str, period: Unit) -> Path | None:
     if os.path.lexists(path := config.with_name("prefect.yaml")):
         return None
-    write_file(path, [prefect_yaml(config.name, name, "quarter").encode()])
+    write_file(path, [prefect_yaml(config.name, name, period).encode()])
     return path

@@ -1,74 +1,45 @@
-"""Writes a survey out as a commented config. It holds column names and a period, and nothing of any patient."""
+"""Writes a survey out as a commented config. It holds column names, a period and a status's common values."""
 
-import json
 import re
+from collections.abc import Mapping
 from pathlib import Path
 
-from dynupdate.config.data import FileSettings
+from dynupdate.draft.proposal import Proposal, quoted
 from dynupdate.draft.survey import Survey
-
-_ROLES = {
-    "id": "one row per patient",
-    "date": "when the patient arrived, which places them in a period",
-    "outcome": "1 if the event happened within the horizon, 0 if not, empty if not known",
-    "event_date": "empty if there was no event",
-    "last_contact": "patients last seen before the horizon are left out",
-    "status": "whether follow-up ended in the event",
-    "days": "from arrival to the end of follow-up",
-}
 
 
 def model_name(source: str) -> str:
-    stem = Path(source).name.partition(".")[0]
+    stem = "" if "${" in source or "://" in source else Path(source).name.partition(".")[0]
     return re.sub(r"\W+", "-", stem, flags=re.ASCII).strip("-")[:60].strip("-") or "risk-model"
 
 
-def config_text(source: str, saved: FileSettings, survey: Survey) -> str:
+def config_text(source: Mapping[str, str], survey: Survey) -> str:
+    """`source` has the keys that say where the rows are, and how they were saved."""
+    left_out, numbered = survey.predictors.left_out, all(each.key != "id" for each in survey.data)
     lines = [
-        "# Drafted by `dynupdate init`. Settle each line marked EDIT, then run `dynupdate check`.",
-        _line("name", model_name(source), "of the registered model and of the experiment"),
+        "# Drafted by `dynupdate init`. Correct and uncomment each marked line, then run `dynupdate check`.",
+        Proposal("name", model_name(source["source"]), "of the registered model and of the experiment"),
         "",
         "[data]",
-        _line("source", source, "relative to this file"),
-        *(_line(key, value) for key, value in saved.model_dump(exclude_defaults=True).items()),
-    ]
-    for role in ("id", "date", *([role for role in survey.roles if role not in ("id", "date")] or ["outcome"])):
-        column = survey.roles.get(role)
-        lines.append(_line(role, column, _ROLES[role]) if column else _to_edit(role, f"the column: {_ROLES[role]}"))
-    if "event" in survey.needs:
-        lines.append(_to_edit("event", "the value that means the event; `dynupdate check` lists the values"))
-    if "date_format" in survey.needs:
-        lines.append(_to_edit("date_format", 'such as "%d/%m/%Y" or "days since 1960-01-01"'))
-    formula = " + ".join(name if re.fullmatch(r"[A-Za-z_]\w*", name) else f"`{name}`" for name in survey.predictors)
-    lines += [
-        _to_edit("horizon", 'when the outcome is judged, such as "30 days", "6 months" or "1 year"'),
-        "# "
-        + _line("followed_until", "today", "or a date: outcomes are complete up to it; by default the newest date"),
+        *(Proposal(key, value) for key, value in source.items()),
+        *(
+            ["# No column looks like an id, so rows are numbered. If there is one, name it as `id`."]
+            if numbered
+            else []
+        ),
+        *survey.data,
+        '# followed_until = "today"      # or a date: outcomes are complete up to it; by default the newest date',
         "",
         "[model]",
         "# Keep only what is known when a patient arrives. Write C(column) where numbers are codes for categories.",
-        _line("formula", formula) if formula else _to_edit("formula", 'such as "age + sex"'),
-        *(["# Left out:"] if survey.left_out else []),
-        *(f"#   {_quoted(name)}: {reason}" for name, reason in survey.left_out.items()),
-        _line("baseline_until", survey.baseline_until, "version 1 is fitted on everything up to here")
-        if survey.baseline_until
-        else _to_edit("baseline_until", 'version 1 is fitted on everything up to here, such as "2009Q4"'),
+        survey.formula,
+        *(["# Left out:"] if left_out else []),
+        *(f"#   {quoted(name)}: {reason}" for name, reason in left_out.items()),
+        survey.baseline_until,
         "",
         "[update]",
-        _line("strategy", "adaptive", "`dynupdate compare` tries every strategy on this extract"),
-        _line("period", "quarter", "or month, or year; prefect.yaml holds the schedule"),
-        _line("promotion", "auto", 'or "review", to have a person approve each update'),
+        Proposal("strategy", "adaptive", "`dynupdate compare` tries every strategy on this extract"),
+        Proposal("period", survey.period, "month, quarter or year; prefect.yaml holds the schedule"),
+        Proposal("promotion", "auto", 'or "review", to have a person approve each update'),
     ]
-    return "\n".join(lines) + "\n"
-
-
-def _quoted(text: str) -> str:
-    return json.dumps(text, ensure_ascii=False).replace("\x7f", r"\u007f")
-
-
-def _line(key: str, value: str, comment: str = "") -> str:
-    return f"{f'{key} = {_quoted(value)}':30}  # {comment}" if comment else f"{key} = {_quoted(value)}"
-
-
-def _to_edit(key: str, comment: str) -> str:
-    return "# " + _line(key, "", f"EDIT: {comment}")
+    return "\n".join(map(str, lines)) + "\n"

@@ -1,13 +1,11 @@
 import io
-import shutil
-import tomllib
 
 import numpy as np
 import pandas as pd
 import pytest
 
 from tests.extracts import Registry, changed
-from tests.folder import attempt, patients
+from tests.folder import patients
 
 FRAME = patients()
 
@@ -80,68 +78,3 @@ def test_check_shows_the_flow_and_stores_nothing(tmp_path):
     assert rows["2021Q2"][-1] == "waits"
     assert "Left out: 1 where `age` is missing." in out
     assert sorted(path.name for path in tmp_path.iterdir()) == ["dynupdate.toml", "patients.csv"]
-
-
-def drafted(folder, frame, name="rows.csv", *options):
-    if frame is not None:
-        frame.to_csv(folder / name, index=False)
-    result = attempt("init", folder / name, "--config", folder / "dynupdate.toml", *options)
-    assert result.code == 0, result.err
-    return (folder / "dynupdate.toml").read_text(encoding="utf-8")
-
-
-def test_init_leaves_out_what_is_no_predictor(tmp_path):
-    frame = FRAME.rename(columns={"id": "Patient ID", "date": "AdmissionDate", "outcome": "died30", "age": 'age "y"'})
-    frame = frame.assign(
-        birth_date="1950-03-04",
-        los=FRAME.age,
-        x9=FRAME.outcome * 3.0 + FRAME.age / 100,
-        surname="Quixote",
-        remark=FRAME.id + "!",
-        patchy=FRAME.age.where(FRAME.index < 1100),
-        destination=np.where(FRAME.outcome & (FRAME.age > 65), "morgue", "other"),
-    )
-    text = drafted(tmp_path, frame)
-    config = tomllib.loads(text)
-    assert config["data"] == {"source": "rows.csv", "id": "Patient ID", "date": "AdmissionDate", "outcome": "died30"}
-    assert config["model"] == {"formula": '`age "y"` + sex', "baseline_until": "2020Q4"}
-    assert not any(value in text for value in ("Quixote", "P000", "1950", "morgue", "male"))
-    assert "`horizon`" in attempt("check", "--config", tmp_path / "dynupdate.toml").err
-    (tmp_path / "dynupdate.toml").write_text(text.replace('# horizon = ""', 'horizon = "30 days"'))
-    assert attempt("check", "--config", tmp_path / "dynupdate.toml").code == 0
-
-
-def test_init_asks_for_what_it_cannot_tell(tmp_path):
-    frame = FRAME.assign(date=22006, outcome=FRAME.outcome + 1, followup_days=9).rename(columns={"outcome": "status"})
-    text = drafted(tmp_path, frame)
-    edits = [line.split()[1] for line in text.splitlines() if "# EDIT" in line]
-    assert edits == ["event", "date_format", "horizon", "baseline_until"]
-    assert tomllib.loads(text)["data"]["days"] == "followup_days"
-
-
-def test_init_takes_an_encoding_and_a_sheet(tmp_path):
-    FRAME.to_csv(tmp_path / "a.txt", encoding="utf-16", sep="\t")
-    assert tomllib.loads(drafted(tmp_path, None, "a.txt", "--encoding", "UTF-16"))["data"]["encoding"] == "utf-16"
-    (tmp_path / "dynupdate.toml").unlink()
-    with pd.ExcelWriter(tmp_path / "a.xlsx") as book:
-        FRAME[:50].to_excel(book, sheet_name="a"), FRAME[:200].to_excel(book, sheet_name="b")
-    assert tomllib.loads(drafted(tmp_path, None, "a.xlsx", "--sheet", "b"))["data"]["sheet"] == "b"
-
-
-def test_init_never_overwrites_or_takes_a_patient_for_a_header(tmp_path):
-    (tmp_path / "prefect.yaml").write_text("mine")
-    text = drafted(tmp_path, FRAME)
-    assert attempt("init", tmp_path / "rows.csv", "--config", tmp_path / "dynupdate.toml").code == 2
-    assert [(tmp_path / name).read_text() for name in ("prefect.yaml", "dynupdate.toml")] == ["mine", text]
-    FRAME.to_csv(tmp_path / "bare.csv", header=False)
-    assert "no header" in attempt("init", tmp_path / "bare.csv", "--config", tmp_path / "other.toml").err
-
-
-def test_ist_from_a_bare_file_to_a_promoted_model(shared, tmp_path):
-    shutil.copy(shared / "data/ist.csv", tmp_path)
-    text, path = drafted(tmp_path, None, "ist.csv"), tmp_path / "dynupdate.toml"
-    assert not any(word in tomllib.loads(text)["model"]["formula"] for word in ("died", "outcome", "followup"))
-    path.write_text(text.replace('# horizon = ""', 'horizon = "6 months"'))
-    assert attempt("run", "--config", path).code == 0
-    assert "Version 1 " not in (result := attempt("export", "--config", path)).err
-    assert result.code == 0

@@ -1,0 +1,113 @@
+"""Chooses predictors that seem to be known on arrival, and that would not stop a run."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from dynupdate.config.formula import Formula
+from dynupdate.data.cells import Gatherer
+from dynupdate.draft import names
+from dynupdate.draft.sample import Sampled
+from dynupdate.errors import InputError
+from dynupdate.model.learn_columns import learn_column
+from dynupdate.scoring.columns import Problems, Rules
+from dynupdate.stats.logistic import Floats
+from dynupdate.stats.metrics import auc
+
+_MOST_LEVELS = 12
+_EVENTS_PER_TERM = 10
+_MOST_LEFT_OUT = 0.08  # of a period, to stay under the default limit
+_MOST_GAPS = 0.5  # of a period, beyond which a fill would be most of the column
+_TOO_GOOD, _SUSPICIOUS = 0.95, 0.85  # AUCs that no single predictor reaches, and that few do
+_TELLING_GAPS = 0.7  # the AUC of having a value at all
+
+
+@dataclass
+class Predictors:
+    chosen: list[str] = field(default_factory=list)
+    left_out: dict[str, str] = field(default_factory=dict)  # each column, with the reason
+    doubtful: bool = False  # where some columns came after the arrival, others may have too
+
+
+def choose_predictors(
+    columns: Sequence[Sampled], y: Floats, periods: Floats, baseline: NDArray[np.bool_], repeats: NDArray[np.bool_]
+) -> Predictors:
+    result = Predictors()
+    known = ~repeats & (~np.isnan(y) if np.isfinite(y).any() else True)
+    early = baseline & known if (baseline & known).any() else known
+    rarer = min((y[early] == 1).sum(), (y[early] == 0).sum())
+    room = max(2, rarer // _EVENTS_PER_TERM) if rarer else 30
+    groups = np.where(baseline | np.isnan(periods), -np.inf, periods)
+    lost = np.zeros(len(y), bool)
+
+    def share_by_period(rows: NDArray[np.bool_]) -> "pd.Series[float]":
+        return pd.Series(rows[known]).groupby(groups[known]).mean()
+
+    for sampled in columns:
+        name = sampled.name
+        if reason := _why_not(sampled):
+            result.left_out[name] = reason
+            # A second outcome, or a simulation's truth, is no sign of a raw export.
+            result.doubtful |= names.is_afterwards(name) and not sampled.suggests(names.OTHER_OUTCOME)
+            continue
+        gatherer, problems = Gatherer(name, None), Problems(len(y))
+        try:
+            series = pd.Series(gatherer.columns([gatherer.read(sampled.cells)])[0])
+            column = learn_column(name, series[early], Rules(), Formula(""))
+        except InputError:
+            result.left_out[name] = "it is empty, free text, or a mix of numbers and text"
+            continue
+        values = column.read(series, problems)
+        sound, terms = problems.codes == 0, len(column.levels) - 1 if column.levels else 1
+        gaps, both = sampled.gaps & ~sound, lost | ~sound
+        strength = _strength(values[sound & known], y[sound & known], labels=bool(column.levels))
+        if len(np.unique(values[sound & early])) < 2:
+            result.left_out[name] = "it does not vary in the baseline"
+        elif terms >= _MOST_LEVELS:
+            result.left_out[name] = "it has many levels; group them with `map`"
+        elif not column.levels and sampled.suggests(names.CODED) and len(np.unique(values[sound])) > 2:
+            result.left_out[name] = "its numbers seem to be codes; write C(column) to use it"
+        elif strength > _TOO_GOOD or _strength(gaps[known], y[known], labels=False) > _TELLING_GAPS:
+            result.left_out[name] = "it all but gives away the outcome"
+            result.doubtful = True
+        elif share_by_period(gaps).max() > _MOST_GAPS:
+            result.left_out[name] = "it is mostly empty in some period"
+        elif share_by_period(both).max() > _MOST_LEFT_OUT:
+            result.left_out[name] = "too many of some period's rows would be left out; give it a `map` or `range`"
+        elif terms > room:
+            result.left_out[name] = "the baseline has too few events for more terms"
+        else:
+            result.chosen.append(name)
+            result.doubtful |= strength > _SUSPICIOUS
+            lost, room = both, room - terms
+    return result
+
+
+def _why_not(column: Sampled) -> str | None:
+    if column.holds_dates:
+        return "it holds dates"
+    if names.is_afterwards(column.name):
+        return "its name suggests an outcome or follow-up"
+    if column.suggests(names.IDENTIFYING):
+        return "its name suggests that it identifies a patient"
+    if column.suggests(names.CALENDAR):
+        return "it is calendar time"
+    if (column.numbers % 1 == 0).all() and column.labels.is_unique and len(column.labels) > 100:
+        return "it numbers the rows"
+    return None
+
+
+def _strength(values: "np.ndarray", y: Floats, *, labels: bool) -> float:
+    """The column's own AUC, whichever way it points."""
+    if not np.isfinite(y).all() or len(np.unique(y)) < 2:
+        return 0.5
+    if labels or len(np.unique(values)) <= _MOST_LEVELS:
+        rates = pd.Series(y).groupby(values).agg(["mean", "size"])
+        # A level that nobody survives, as in "died in hospital", is a part of the outcome.
+        if ((rates["mean"] > 0.99) & (rates["size"] >= 30)).any():
+            return 1.0
+        values = rates["mean"].reindex(values).to_numpy()
+    return 0.5 + abs(float(auc(y, values)) - 0.5)
