@@ -45,6 +45,7 @@ class Dates:
         """A year, quarter or month will do for a date if it is no longer than `months`."""
         self.name, self.format, self.missing = name, date_format, _NO_DATE | set(map(key_of, missing))
         self.zone, self.months = zone, months
+        self._pattern = re.sub(r"(?<=.)[ T:,_-]+%[HI][:.]%M[^Yy]*$", "", date_format or "")  # without its time
         self._utc_minutes = np.zeros(24 * 60, np.int64)  # how many times in UTC fall on each minute of the day
         self.orders: set[str] = set()  # those that some date proves
         self._known: dict[str, tuple[int, int]] = {}
@@ -106,7 +107,7 @@ class Dates:
         if len(text := text.strip()) > _LONGEST:
             return UNREADABLE, UNREADABLE
         if text not in self._known:
-            key = text.lower() if text.isascii() else key_of(text)
+            key = text.lower() if text.isascii() and text[-1:].isdigit() else key_of(text)
             try:
                 readings = [day.toordinal() - _EPOCH for day in self._parse(key)] or [EMPTY]
             except (ValueError, OverflowError):
@@ -116,10 +117,12 @@ class Dates:
         return self._known[text]
 
     def _parse(self, text: str) -> list[date]:
-        if text in self.missing or key_of(text) in self.missing:
+        if text in self.missing:
             return []
-        pattern = re.sub(r"(?<=.)[ T:,_-]+%[HI][:.]%M[^Yy]*$", "", self.format or "")
-        if counted := counted_from(pattern):
+        pattern = self._pattern
+        if not pattern and re.fullmatch(r"\d{4}-\d\d-\d\d", text):  # most are, and the rest is slower
+            return [date.fromisoformat(text)]
+        if counted := pattern and counted_from(pattern):
             with suppress(ValueError, OverflowError):
                 return [date.fromordinal(counted[0].toordinal() + floor(float(text) / counted[1]))]
         elif pattern not in ("", "%Y"):

@@ -4,6 +4,7 @@ Of every row, only the id, the dates, the outcome and a hash are held; predictor
 """
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import date
@@ -80,11 +81,11 @@ def read_extract(
     if wanted.since is not None and not data.check_history and not old_rows_matter:
         reading = _Reading(data, calendar, wanted, skip_before=calendar.start(wanted.since))
         with suppress(InputError):  # only a whole reading can give row numbers, or settle the order of day and month
-            extract = reading.extract(open_source(data, folder, reading.names, reading.skip_before))
+            extract = reading.extract(reading.open(folder))
             if sum(tally.rows for tally in extract.tallies.values()) >= ENOUGH_ROWS:
                 return extract
     reading = _Reading(data, calendar, wanted)
-    return reading.extract(open_source(data, folder, reading.names))
+    return reading.extract(reading.open(folder))
 
 
 class _Reading:
@@ -118,6 +119,10 @@ class _Reading:
     @property
     def names(self) -> list[str]:
         return [*self.id_columns, *self.facts]
+
+    def open(self, folder: Path) -> Iterator[Table]:
+        categories = {name: True for name, (gatherer, _) in (self.columns | self.outcome).items() if gatherer.text}
+        return open_source(self.data, folder, self.names, self.skip_before, categories)
 
     def extract(self, tables: Iterator[Table]) -> Extract:
         try:
@@ -173,8 +178,9 @@ class _Reading:
         for name, (gatherer, parts) in self.outcome.items():
             parts.append(gatherer.read(batch.columns[name]))
         hashes = np.zeros(len(held), np.uint64)
-        for name, (gatherer, parts) in self.columns.items():
-            cells = gatherer.read(batch.columns[name])
+        with ThreadPoolExecutor(2) as pool:  # Arrow parses without Python's lock
+            read = pool.map(lambda name: self.columns[name][0].read(batch.columns[name]), self.columns)
+        for (name, (gatherer, parts)), cells in zip(self.columns.items(), read, strict=True):
             parts.append(cells if held.all() else cells[held])
             if self.wanted.fingerprints and name in self.wanted.predictors:
                 hashes = fingerprint.mixed(hashes, gatherer.hashes(cells))

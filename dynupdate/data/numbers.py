@@ -63,7 +63,9 @@ class Numbers:
             self.doubtful.add(mark)
         self.hundreds = self.hundreds or bool(pc.any(_matches(texts, _HUNDREDS)).as_py())
         other = "," if mark == "." else "."
-        if pc.any(pc.and_not(_matches(texts, rf"^[+-]?[0-9{other}]*[{mark}][0-9]+([eE].*)?$"), doubtful)).as_py():
+        decimals = _matches(texts, rf"^[+-]?[0-9{other}]*[{mark}][0-9]+([eE].*)?$")
+        millions = _matches(texts, rf"{_LEAD}([{other}][0-9]{{3}}){{2,}}$")
+        if pc.any(pc.or_(pc.and_not(decimals, doubtful), millions)).as_py():
             self.proven.add(mark)
 
     def mark_in_doubt(self, anywhere: set[str]) -> str | None:

@@ -21,8 +21,8 @@ def score(model: Model, patients: pd.DataFrame | str | Path, data: DataSettings)
     """The columns id, risk and problem. Without an id column, patients are numbered from 1."""
     if isinstance(patients, str | Path):
         names = [*data.id_columns, *(column.name for column in model.encoding.columns)]
-        numbers = [column.name for column in model.encoding.columns if not column.levels]
-        return _score_table(model, open_file(Path(patients), data, names, numbers), data, keep_blank=False)
+        is_category = {column.name: bool(column.levels) for column in model.encoding.columns}
+        return _score_table(model, open_file(Path(patients), data, names, is_category), data, keep_blank=False)
     if not isinstance(patients, pd.DataFrame):
         raise InputError(f"`data` must be a pandas DataFrame or a file's path, not a {type(patients).__name__}.")
     table, index = frame_table(with_index_as_ids(patients, data), "The DataFrame"), patients.index

@@ -6,7 +6,7 @@ from decimal import Decimal
 
 import numpy as np
 import pyarrow as pa
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from dynupdate.data.cells import Gatherer, doubts_about_numbers, joined
@@ -74,6 +74,8 @@ AMOUNTS = st.lists(
 STYLES = st.sampled_from([(".", ""), (".", ","), (".", "'"), (",", ""), (",", "."), (",", " "), (",", "\u202f")])
 
 
+@example([Decimal(1000), Decimal(10**6)], (",", "."), "-", 0)
+@example([Decimal(10**6)], (".", ","), "-", 0)
 @given(AMOUNTS, STYLES, st.sampled_from("-\N{MINUS SIGN}"), st.integers(0, 3))
 def test_a_number_is_read_as_written_or_refused(amounts, style, minus, cut):
     texts, meant = [written(amount, *style, minus) for amount in amounts], list(map(float, amounts))

@@ -155,10 +155,17 @@ def test_a_label_on_a_scale_leaves_the_number(registry):
     assert score(clean, one, registry.config.data).risk[0] == clean.risks(frame[:1])[0][0]
 
 
-def test_a_labelled_code_off_the_scale_is_no_measurement(registry):
-    frame = FRAME.assign(age=np.where(FRAME.index == 5, 9.0, FRAME.index % 4))
-    saved(registry, "a.sav", spss(frame, variable_value_labels={"age": {0: "None", 9: "Unknown"}}))
-    assert set(registry.rows().age) == {0, 1, 2, 3, "Unknown"}
+@pytest.mark.parametrize(("code", "label"), [(9, "Unknown"), (4, "Unknown"), (0, "Not done"), (0, "No answer")])
+def test_a_labelled_code_is_no_measurement(registry, code, label):
+    frame = FRAME.assign(age=np.where(FRAME.index == 5, code, FRAME.index % 3 + 1.0))
+    saved(registry, "a.sav", spss(frame, variable_value_labels={"age": {code: label}}))
+    assert set(registry.rows().age) == {1, 2, 3, label}
+
+
+def test_a_declared_category_keeps_every_label(registry):
+    saved(registry, "a.sav", spss(FRAME.assign(age=FRAME.index % 3 * 1.0), variable_value_labels={"age": {0: "None"}}))
+    registry.configure(model={"formula": "C(age)"})
+    assert set(registry.rows().age) == {"None", "1", "2"}
 
 
 def test_the_config_may_name_a_stored_code(registry):

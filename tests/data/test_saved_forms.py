@@ -1,14 +1,18 @@
 """However one cohort was saved, it reads as the clean file does."""
 
+import bz2
 import gzip
 import sqlite3
+import subprocess
 import sys
 from contextlib import closing
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pyreadstat
 import pytest
+import xlwt
 
 from dynupdate import InputError
 from dynupdate.data.sources import table, text
@@ -56,9 +60,26 @@ TEXTS = {
 
 
 def workbook(path):
-    with pd.ExcelWriter(path) as book:
+    with pd.ExcelWriter(path, "odf" if path.suffix == ".ods" else "openpyxl") as book:
         pd.DataFrame({"Notes": ["exported today"]}).to_excel(book, sheet_name="About")
         FRAME.to_excel(book, sheet_name="Rows", index=False, startrow=3, startcol=1)
+
+
+def old_workbook(path):
+    book, dated = xlwt.Workbook(), xlwt.easyxf(num_format_str="DD/MM/YYYY")
+    sheet = book.add_sheet("Rows")
+    for row, cells in enumerate([FRAME.columns, *FRAME.astype(object).to_numpy()]):
+        for column, cell in enumerate(cells):
+            if not pd.isna(cell):
+                sheet.write(row, column, cell, *([dated] if isinstance(cell, pd.Timestamp) else []))
+    book.save(str(path))
+
+
+def sas_data_set(path):
+    """Only the readstat program writes these, and it writes no formats."""
+    source = path.with_suffix(".dta")
+    pyreadstat.write_dta(FRAME.assign(date=DAYS * 1.0), str(source))
+    subprocess.run(["readstat", source, path], check=True, capture_output=True)
 
 
 def labelled(path):
@@ -86,6 +107,13 @@ FILES = {
     "a.sav": labelled,
     "a.xpt": lambda path: pyreadstat.write_xport(FRAME, str(path)),
     "a.csv.gz": lambda path: path.write_bytes(gzip.compress(CSV.encode())),
+    "a.csv.bz2": lambda path: path.write_bytes(bz2.compress(CSV.encode())),
+    "a.csv.zst": lambda path: path.write_bytes(pa.compress(CSV.encode(), "zstd", asbytes=True)),
+    "a.pq": FRAME.to_parquet,
+    "a.xlsm": workbook,
+    "a.ods": workbook,
+    "a.xls": old_workbook,
+    "a.zsav": lambda path: pyreadstat.write_sav(FRAME, str(path), compress=True),
     "a.db": database,
     "drop*": drops,
 }
@@ -121,6 +149,13 @@ def test_files(tmp_path, clean, name):
     FILES[name](tmp_path / name)
     query = {"query": "SELECT * FROM registry WHERE id <> ':a%' -- all;"} if name == "a.db" else {}
     assert_same(Registry(tmp_path, FRAME, data={"source": name} | query), clean)
+
+
+@pytest.mark.slow
+def test_a_sas_data_set(tmp_path, clean):
+    sas_data_set(tmp_path / "a.sas7bdat")
+    data = {"source": "a.sas7bdat", "date_format": "days since 1960-01-01"}
+    assert_same(Registry(tmp_path, FRAME, data=data), clean)
 
 
 @pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])

@@ -2,7 +2,7 @@
 
 import glob
 import re
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import date, timedelta
@@ -49,17 +49,25 @@ class Batch:
         return Batch(self.table, self.rows[kept], {name: cells.filter(kept) for name, cells in self.columns.items()})
 
 
-def open_file(path: Path, settings: FileSettings, names: Sequence[str], numbers: Collection[str] = ()) -> Table:
-    """`names` are the columns expected, by which the header is told from title rows. `numbers` are no categories."""
+def open_file(
+    path: Path, settings: FileSettings, names: Sequence[str], is_category: Mapping[str, bool] | None = None
+) -> Table:
+    """`names` are the columns expected, by which the header is told from title rows."""
     if not path.is_file():
         raise InputError(f"There is no file {path}.")
     with _readable(path.name):
         if path.suffix.lower() in statistical.READERS:
-            return statistical.open_statistical(path, settings, numbers)
+            return statistical.open_statistical(path, settings, is_category or {})
         return _OPENERS.get(path.suffix.lower(), text.open_text)(path, settings, names)
 
 
-def open_source(data: DataSettings, folder: Path, names: Sequence[str], since: date | None = None) -> Iterator[Table]:
+def open_source(
+    data: DataSettings,
+    folder: Path,
+    names: Sequence[str],
+    since: date | None = None,
+    is_category: Mapping[str, bool] | None = None,
+) -> Iterator[Table]:
     if data.query:
         from dynupdate.data.sources.sql import open_query
 
@@ -67,7 +75,7 @@ def open_source(data: DataSettings, folder: Path, names: Sequence[str], since: d
         return
     for path in files_of(data.source, folder):
         if not (since and _named_before(path, data.source, since)):
-            yield open_file(path, data, names)
+            yield open_file(path, data, names, is_category)
 
 
 def files_of(source: str, folder: Path) -> list[Path]:

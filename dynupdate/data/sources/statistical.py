@@ -1,7 +1,7 @@
 """SAS, Stata and SPSS files."""
 
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,17 +12,18 @@ import pyarrow as pa
 from dynupdate.config.data import DataSettings, FileSettings
 from dynupdate.data.sources.table import Cutoff, Table, check_size, frame_table, keeps_markers, require
 from dynupdate.errors import InputError
-from dynupdate.scoring.columns import key_of, label_of
+from dynupdate.scoring.columns import NO_NUMBER, key_of, label_of
 
 READERS = {".sas7bdat": "sas7bdat", ".xpt": "xport", ".dta": "dta", ".sav": "sav", ".zsav": "sav"}
 # Families of formats, of which pyreadstat knows only a few members.
 _SAS_TIME = r"[EB]8601D[NTXZ]|IS8601D[NTZ]|DATETIME|DATEAMPM|DT[DMWY]|NLDATM|MDYAMPM|EURDFDT"
 _SAS_DAY = r"[EB]8601DA|IS8601DA|DATE\d*\.?$|DDMMYY|MMDDYY|YYMM|MMYY|MONYY|YYMON|YYQ|W...DAT|NLDATE|EURDF(?!DT)|JULIAN"
+_NOTHING = r"(none|no|nil|zero|never|absent)\b(?! (data|answer|resp|info|rec|result|value))"
 _STATA_MONTHS = {"%tm": 1, "%tq": 3}
 
 
-def open_statistical(path: Path, settings: FileSettings, numbers: Collection[str]) -> Table:
-    """The columns in `numbers` are known to be no categories."""
+def open_statistical(path: Path, settings: FileSettings, is_category: Mapping[str, bool]) -> Table:
+    known = {key_of(name): category for name, category in is_category.items()}
     pyreadstat, kind = require("pyreadstat", "stats-files"), READERS[path.suffix.lower()]
     damaged = InputError(f"{path.name} is damaged or cut short, or needs `encoding` set in [data]; export it again.")
 
@@ -57,7 +58,7 @@ def open_statistical(path: Path, settings: FileSettings, numbers: Collection[str
                 markers = codes[cells.isna() & codes.notna()].map(lambda code: f".{code}" if kind != "sav" else "?")
                 frame[name] = frame[name].astype(object).mask(frame.index.isin(markers.index), markers)
             elif labels := _usable(metadata.variable_value_labels.get(name, {}), name, settings):
-                frame[name] = _labelled(cells, labels, number=key_of(name) in map(key_of, numbers))
+                frame[name] = _labelled(cells, labels, known.get(key_of(name)))
         yield from frame_table(frame, path.name).batches(range(len(chosen)), None)
 
     return Table(path.name, metadata.column_names, batches)
@@ -69,16 +70,17 @@ def _usable(labels: Mapping[Any, str], name: str, settings: FileSettings) -> dic
     return {code: label for code, label in labels.items() if settings.value_labels and label_of(code) not in named}
 
 
-def _labelled(cells: "pd.Series[Any]", labels: dict[Any, str], *, number: bool) -> "pd.Series[Any]":
-    """On a scale, such as 0 "None", 1, 2, a label replaces only a code that lies off it, such as 9 "Unknown"."""
-    if cells.dtype.kind in "iuf":
-        codes = [code for code in labels if not isinstance(code, str)]
-        plain = np.setdiff1d(cells.dropna(), codes)
-        if number or len(plain) >= len(codes):
-            scale = np.union1d(plain, [0])
-            step = np.diff(plain).max(initial=1)
-            low, high = scale[0] - (step if scale[0] < 0 else 0), scale[-1] + step
-            labels = {
-                code: labels[code] for code in codes if not low <= code <= high or re.fullmatch("9{2,}", label_of(code))
-            }
+def _labelled(cells: "pd.Series[Any]", labels: dict[Any, str], is_category: bool | None) -> "pd.Series[Any]":
+    """Among numbers, a label that only spells its code, such as 0 "None" or 90 "90 or over", leaves the number."""
+    if is_category is None:
+        values = set(cells.dropna().unique())
+        words = [code for code in values & labels.keys() if key_of(labels[code]) not in NO_NUMBER]
+        is_category = 0 < len(values - labels.keys()) <= len(words) or (values <= labels.keys() and len(labels) > 1)
+    if not is_category:
+        labels = {code: label for code, label in labels.items() if not _spells(key_of(label), code)}
     return cells.astype(object).replace(labels) if labels else cells
+
+
+def _spells(label: str, code: object) -> bool:
+    bound = re.fullmatch(r"[<>≤≥= ]*(-?[\d.]+) ?(\+|(or|and) (more|over|above|older|less|under|below))?", label)
+    return bound[1] == label_of(code) if bound else code == 0 and bool(re.match(_NOTHING, label))
