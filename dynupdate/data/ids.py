@@ -80,6 +80,9 @@ def rows_set_aside(
         remedy = 'Remove the repeats, or say which row wins with `duplicates = "last"` or `"first"` in [data].'
         if pd.MultiIndex.from_arrays([rivals[shared], days[shared]]).duplicated().sum() < losing.sum() / 2:
             columns = ", ".join(f'"{column}"' for column in dict.fromkeys([*data.id_columns, data.date]))
-            remedy = f"Their dates differ: if they are separate admissions, set `id = [{columns}]` in [data]."
+            remedy = (
+                f"Their dates differ: if they are separate admissions, set `id = [{columns}]` in [data]. Only if one "
+                "row corrects the other, say which wins with `duplicates`."
+            )
         findings.add(shared, f"{name} is a duplicate, shared with another row. {remedy}")
     return {"with nothing but a patient's id": repeating, "dropped as `duplicates`": losing}

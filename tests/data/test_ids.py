@@ -14,7 +14,6 @@ ADMISSIONS = FRAME.assign(id=FRAME.index % 100)
 def test_repeated_admissions_need_a_composite_id(tmp_path):
     registry = Registry(tmp_path, ADMISSIONS)
     assert 'set `id = ["id", "date"]`' in registry.refusal()
-    assert "`duplicates" not in registry.refusal()
     registry.configure(data={"id": ["id", "date"]})
     assert registry.read().tallies == Registry(tmp_path / "clean", FRAME).read().tallies
     expected = (ADMISSIONS.id.astype(str) + "|" + ADMISSIONS.date.astype(str)).tolist()
