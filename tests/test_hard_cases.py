@@ -117,7 +117,7 @@ def test_a_corrected_row_appended(tmp_path, wins, age):
 
 def test_an_unseen_category(tmp_path):
     registry = Registry(tmp_path, changed(FRAME, "sex", {700: "M"}))
-    assert registry.dry_run().periods[4].flow.left_out == {'`sex` has the unseen level "m"': 1}
+    assert registry.dry_run().periods[4].flow.left_out == {"`sex` has an unseen level that is too rare to name": 1}
     registry.configure(data={"columns": {"sex": {"map": {"M": "male"}}}})
     mapped, male = registry.baseline().risks(pd.DataFrame({"age": 60, "sex": ["M", "male"]}))[0]
     assert mapped == male

@@ -17,7 +17,7 @@ from dynupdate.scoring.encoding import Encoding
 @dataclass(frozen=True)
 class PeriodFlow:
     label: str
-    state: str  # "baseline", "ready", "stops the run" or "waits"
+    state: str  # "baseline", "ready", "held", "stops the run" or "waits"
     flow: RowFlow
     events: int
 
@@ -38,7 +38,7 @@ def check(config: Config, request: Request) -> Check:
     if work and not work.registered:
         notes.append(f"Baseline: {work.baseline.reason}")
     if work:
-        notes += _column_notes(work.intake)
+        notes += [*_column_notes(work.intake), *_marker_notes(work.intake), *_gap_notes(work.intake)]
     later = range(max(config.baseline_until + 1, min(tallies)), plan.waiting.period)
     if empty := [calendar.label(period) for period in later if period not in tallies]:
         notes.append(f"No rows in {', '.join(empty)}: a run records such a period as empty. Is a file missing?")
@@ -52,6 +52,8 @@ def check(config: Config, request: Request) -> Check:
             state = "waits"
         elif period <= config.baseline_until:
             state = "baseline"
+        elif work and period not in plan.breaches and work.intake.holds([period]):
+            state = "held"
         else:
             state = "stops the run" if period in plan.breaches else "ready"
         periods.append(PeriodFlow(calendar.label(period), state, flow, events))
@@ -69,6 +71,34 @@ def _source_notes(extract: Extract) -> list[str]:
         notes.append(
             "No id column: rows are numbered, so a repeated patient goes unnoticed. If there is one, set `id`."
         )
+    return notes
+
+
+def _gap_notes(intake: Intake) -> list[str]:
+    """Over all mature periods, and then for each."""
+    config, label = intake.config, intake.config.calendar.label
+    later = [period for period in intake.admitted if period > config.baseline_until]
+    gaps = {"All periods": intake.gaps_over(list(intake.admitted))} if later else {}
+    gaps |= {"The baseline": intake.gaps(config.baseline_until)} | {label(p): intake.gaps(p) for p in later}
+    notes = [f"{place}: {' '.join(each.sentences)}" for place, each in gaps.items() if each.sentences]
+    held: dict[str, list[str]] = {}
+    for period, reason in intake.holds(later).items():
+        held.setdefault(reason, []).append(label(period))
+    return notes + [f"{', '.join(labels)}: {reason}" for reason, labels in held.items()]
+
+
+def _marker_notes(intake: Intake) -> list[str]:
+    """In a category, "NA" could also mean "not applicable"."""
+    notes = []
+    for column in (column for column in intake.encoding.columns if column.levels):
+        cells = (cohort.columns[column.name].drop_duplicates() for cohort in intake.extract.cohorts.values())
+        labels = {label for each in cells for label in column.rules.labels(each)[1]}
+        labels -= {new for _, new in column.rules.map}
+        if markers := sorted(f'"{label}"' for label in labels if key_of(label) in column.gap_markers):
+            notes.append(
+                f"`{column.name}` has {', '.join(markers)}, read as missing. To keep one as a level of a new model, "
+                f'name it in [data.columns.{column.name}], as in map = {{ {markers[0]} = "not applicable" }}.'
+            )
     return notes
 
 

@@ -1,5 +1,6 @@
 """An extract's cohorts under a model's contract: the rows that the step sees, and the periods that would stop it."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -7,8 +8,10 @@ from dynupdate.config import Config
 from dynupdate.data.contract import RowFlow, check_memory
 from dynupdate.data.extract import Extract
 from dynupdate.errors import InputError
+from dynupdate.job.columns import changed_units, check_baseline_units, no_longer_collected
 from dynupdate.model.baseline import Baseline, adopt_baseline, fit_baseline
 from dynupdate.model.contradiction import contradiction, on_trial
+from dynupdate.monitor.gaps import Gaps
 from dynupdate.scoring.encoding import Encoding
 from dynupdate.scoring.model import Model
 from dynupdate.update.target import Admitted, Rows, Target
@@ -45,14 +48,33 @@ class Intake:
         )
 
     def flow(self, period: int) -> RowFlow:
+        return RowFlow.total(self.admitted[each].flow for each in self._parts_of(period))
+
+    def gaps(self, period: int) -> Gaps:
+        return self.gaps_over(self._parts_of(period))
+
+    def gaps_over(self, periods: list[int]) -> Gaps:
+        cohorts, horizon = self.extract.cohorts, self.config.calendar.horizon
+        return Gaps.of([self.admitted[p] for p in periods], [cohorts[p].follow_up.outcomes(horizon) for p in periods])
+
+    def _parts_of(self, period: int) -> list[int]:
         """The last period of the baseline stands for all of it."""
-        first = self.timeline.first if period == self.config.baseline_until else period
-        return RowFlow.total(self.admitted[each].flow for each in range(first, period + 1) if each in self.admitted)
+        is_baseline = period == self.config.baseline_until
+        return [each for each in self.admitted if each == period or (is_baseline and each < period)]
 
     def breaches(self, periods: range) -> dict[int, str]:
-        """The periods in which too many rows are left out."""
+        """The periods in which too many rows are left out, or a column's unit seems to have changed."""
         label, limit = self.config.calendar.label, self.config.data.max_left_out
-        return {period: text for period in periods if (text := self.flow(period).breach(label(period), limit))}
+        found = changed_units(self.config, self.extract, self.encoding, periods)
+        for period in periods:
+            if text := self.flow(period).breach(label(period), limit):
+                found[period] = f"{found.get(period, '')} {text}".strip()
+        return found
+
+    def holds(self, periods: Iterable[int]) -> dict[int, str]:
+        """The periods that nothing should be learnt from, because a column with a `fill` has gone empty."""
+        later = (period for period in periods if period > self.config.baseline_until and period in self.admitted)
+        return {period: text for period in later if (text := no_longer_collected(self.encoding, self.admitted[period]))}
 
     def baseline(self, ready: int) -> Baseline:
         """A model that the user brought is tried on the outcomes up to the period `ready`."""
@@ -61,6 +83,7 @@ class Intake:
         place = f"The baseline (to {config.calendar.label(config.baseline_until)})"
         if breach := self.flow(config.baseline_until).breach(place, config.data.max_left_out):
             raise InputError(breach)
+        check_baseline_units(config, self.extract, self.encoding)
         if adopted and (problems := self.contradictions(adopted.model, ready)):
             raise InputError(*problems.values())
         return adopted or fit_baseline(config, self.encoding, self.timeline)

@@ -23,7 +23,8 @@ from dynupdate.job.rules import check_new_rules
 from dynupdate.ledger.entry import Entry
 from dynupdate.ledger.history import History, baseline_of, last_of
 from dynupdate.ledger.record import Alert, Record
-from dynupdate.model.baseline import Baseline, learn_encoding
+from dynupdate.model.baseline import Baseline
+from dynupdate.model.contract import learn_contract
 from dynupdate.model.learn_columns import under_rules
 from dynupdate.model.published import Published
 from dynupdate.monitor.case_mix import Reference
@@ -144,7 +145,7 @@ def pull(config: Config, request: Request, ledger: "Ledger | None") -> Plan:
     if last >= first:
         _check_extract_reaches_back(config, history.line, extract, learnt_from)
     if last >= first or before:
-        intake = Intake(config, extract, encoding or learn_encoding(config, extract), last)
+        intake = Intake(config, extract, encoding or learn_contract(config, extract), last)
         work = Work(intake, frozen or intake.baseline(waiting.period - 1), bool(frozen), before)
         breaches = intake.breaches(range(start, last + 1))
         # A brought model may have been registered before any outcome could test it.

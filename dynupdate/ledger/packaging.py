@@ -18,6 +18,7 @@ from dynupdate.scoring.model import Model
 _SCORER_SOURCES = (
     "scoring/expressions.py",
     "scoring/columns.py",
+    "scoring/imputation.py",
     "scoring/encoding.py",
     "scoring/model.py",
     "ledger/served.py",

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from dynupdate.model.learn_columns import rounded_outwards
+from dynupdate.model.limits import rounded_outwards
 from dynupdate.stats.logistic import Floats
 
 _HEAP = 0.05  # the share of patients with one value from which rms treats it apart

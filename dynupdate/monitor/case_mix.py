@@ -153,10 +153,8 @@ def _new_levels(unseen: Counter[tuple[str, str]]) -> str:
 def _faults(rows: pd.DataFrame, column: Column) -> tuple[int, Counter[str]]:
     """How many cells are empty or unusable, even if the config fills them, and the labels that are new."""
     if column.levels is None:
-        values = column.rules.numbers(rows[column.name])[0]
-        low, high = column.rules.range or column.plausible or (-np.inf, np.inf)
-        return int((~((values >= low) & (values <= high))).sum()), Counter()
-    codes, labels = column.rules.labels(rows[column.name])
+        return int(np.isnan(column.numbers(rows[column.name])).sum()), Counter()
+    codes, labels = column.rules.labels(rows[column.name], column.gap_markers)
     known, missing, unseen = set(map(key_of, column.levels)), 0, Counter[str]()
     for label, count in zip(labels, np.bincount(codes % len(labels), minlength=len(labels)).tolist(), strict=True):
         if not label:

@@ -2,10 +2,12 @@
 
 import re
 import unicodedata
-from collections.abc import Hashable, Iterable, Sequence
+from collections import Counter
+from collections.abc import Collection, Hashable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
-from typing import Any
+from functools import cached_property, lru_cache
+from string import ascii_lowercase
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -15,6 +17,15 @@ from numpy.typing import NDArray
 NO_NUMBER = frozenset({"", ".", "-", "?", "na", "n/a", "#n/a", "nan", "<na>", "null", "none", "\\n"})
 # But only a program writes these, and only for a gap. Case counts: "null" is a genotype.
 _WRITTEN_FOR_GAPS = frozenset({"NULL", "\\N", "#N/A", "NaN", "nan", "<NA>"})
+# These are gaps too, unless they are among a model's levels. "-" is not: it is the opposite of "+".
+GAP_MARKERS = frozenset(
+    {"na", "n/a", "n.a", "#n/a", "<na>", "?", "(null)", "[null]", "<null>", "(blank)", "(missing)"}
+    | {"#null!", "#value!", "#ref!", "#div/0!", "#num!", "#name?"}  # spreadsheets
+    | {f".{letter}" for letter in f"{ascii_lowercase}_"}  # Stata and SAS
+)
+LEARN = "learn"  # as a column's `fill`: impute it from the other predictors
+FEWEST = 5  # patients, on whom a stored label or figure must rest
+Kind = Literal["category", "flag", "bounded score", "count", "positive measurement", "measurement", "risk score"]
 NUMBER = r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?"
 MAX_LEVELS = 200
 _NAMED_LEVELS = 5  # unseen levels named per column; a column of free text must not be copied out
@@ -66,14 +77,25 @@ class Problems:
     def __init__(self, rows: int) -> None:
         self.causes = [""]
         self.codes = np.zeros(rows, dtype=np.int16)  # an index into `causes`; 0 is a sound row
+        self.filled: dict[str, NDArray[np.bool_]] = {}  # by column: the gaps that its `fill` made good
+        self._unquoted: dict[str, str] = {}
 
-    def add(self, rows: NDArray[np.bool_], cause: str) -> None:
+    def add(self, rows: NDArray[np.bool_], cause: str, unquoted: str | None = None) -> None:
+        """A cause that quotes a cell comes with a wording that does not."""
         if rows.any() and (new := rows & (self.codes == 0)).any():
             self.codes[new] = len(self.causes)
             self.causes.append(cause)
+            self._unquoted[cause] = unquoted or cause
 
     def counts(self) -> dict[str, int]:
         return {cause: int((self.codes == code).sum()) for code, cause in enumerate(self.causes) if code}
+
+    def storable_counts(self) -> dict[str, int]:
+        """A label that few rows have could be free text with a name in it, so it is not quoted."""
+        counts = Counter[str]()
+        for cause, count in self.counts().items():
+            counts[cause if count >= FEWEST else self._unquoted[cause]] += count
+        return dict(+counts)
 
 
 @dataclass(frozen=True)
@@ -84,12 +106,13 @@ class Rules:
     range: tuple[float, float] | None = None
     map: tuple[tuple[str, str], ...] = ()
     fill: str | None = None
+    shifted_in: tuple[str, ...] = ()  # periods in which its values really moved, as a change of unit would move them
 
     @property
     def maps_to_words(self) -> bool:
         return bool(np.isnan(number_of([key_of(new) for _, new in self.map if new])).any())
 
-    def labels(self, cells: "pd.Series[Any]") -> tuple[NDArray[np.intp], list[str]]:
+    def labels(self, cells: "pd.Series[Any]", markers: Collection[str] = ()) -> tuple[NDArray[np.intp], list[str]]:
         """The distinct labels after mapping, with "" for a missing one, and each cell's index among them."""
         if isinstance(cells.dtype, pd.CategoricalDtype):  # its codes are at hand, but only those in use count
             codes = cells.array.codes.astype(np.intp)
@@ -101,11 +124,13 @@ class Rules:
         missing, mapping = {".", *map(key_of, self.missing)}, {key_of(old): new for old, new in self.map}
         labels = [label_of(cell) for cell in distinct.tolist()]
         mapping |= dict.fromkeys(missing, "")
-        unmapped = {label: "" if label in _WRITTEN_FOR_GAPS else label for label in labels}
+        unmapped = {label: "" if label in _WRITTEN_FOR_GAPS or key_of(label) in markers else label for label in labels}
         labels = [mapping.get(key_of(label), mapping.get(whole(label), unmapped[label])) for label in labels]
         return codes, [*labels, ""]  # pandas codes an empty cell as -1
 
-    def numbers(self, cells: "pd.Series[Any]") -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
+    def numbers(
+        self, cells: "pd.Series[Any]", markers: Collection[str] = ()
+    ) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
         """The cells as numbers, with NaN for missing ones, and which of them hold something else."""
         unreadable = np.zeros(len(cells), dtype=bool)
         if cells.dtype.kind in "biuf":
@@ -122,7 +147,8 @@ class Rules:
         plain, mapped = number_of(keys), [words.get(key, key) for key in keys]
         numbers = np.where(np.isnan(plain), number_of(mapped), self._recoded(plain))
         values[worded] = numbers[codes]
-        unreadable[worded] = (np.isnan(plain) & np.isnan(numbers) & [key not in NO_NUMBER for key in mapped])[codes]
+        is_word = [key not in NO_NUMBER and key not in markers for key in mapped]
+        unreadable[worded] = (np.isnan(plain) & np.isnan(numbers) & is_word)[codes]
         return values, unreadable
 
     def _recoded(self, values: NDArray[np.float64]) -> NDArray[np.float64]:
@@ -135,45 +161,112 @@ class Rules:
 
 
 @dataclass(frozen=True)
+class Imputation:
+    """A number, or the share of one level, as a linear function of the other columns."""
+
+    level: str | None
+    intercept: float
+    slopes: tuple[tuple[str, str | None, float], ...]  # a column; one of its levels, or None for a number; the slope
+    limits: tuple[float, float]  # of the result
+
+
+@dataclass(frozen=True)
+class Usual:
+    """Where the baseline's values lay, in round numbers."""
+
+    typical: float
+    most: tuple[float, float]  # with the share `tail` beyond each end
+    tail: float
+    nearly_all: tuple[float, float]
+
+
+@dataclass(frozen=True)
 class Column:
     name: str
     levels: tuple[str, ...] | None = None  # a category's, reference first; None for a number
     plausible: tuple[float, float] | None = None  # learnt from the baseline; the config's range overrides it
     rules: Rules = Rules()
+    kind: Kind | None = None  # None in a contract of format 1
+    usual: Usual | None = None
+    share_missing: float | None = None  # in the baseline
+    imputations: tuple[Imputation, ...] = ()
+
+    @property
+    def limits(self) -> tuple[float, float]:
+        return self.rules.range or self.plausible or (-np.inf, np.inf)
+
+    @property
+    def is_flag(self) -> bool:
+        """Whether its two limits are its only values."""
+        return self.kind == "flag" and not self.rules.range
+
+    @property
+    def learns_fill(self) -> bool:
+        return key_of(self.rules.fill) == LEARN and self.code_of(LEARN) < 0
+
+    @property
+    def constant_fill(self) -> str | None:
+        return None if self.learns_fill else self.rules.fill
+
+    @cached_property
+    def gap_markers(self) -> frozenset[str]:
+        return GAP_MARKERS - set(map(key_of, self.levels or ())) if self.kind else frozenset()
 
     def code_of(self, label: str) -> int:
         """The position of a level, or -1."""
         keys = [key_of(level) for level in self.levels or ()]
         return next((keys.index(key) for key in (key_of(label), whole(label)) if key in keys), -1)
 
+    def numbers(self, cells: "pd.Series[Any]") -> NDArray[np.float64]:
+        """The values as they were measured, with NaN for any that is missing or impossible."""
+        values = self.rules.numbers(cells, self.gap_markers)[0]
+        return np.where(self._impossible(values), np.nan, values)
+
     def read(self, cells: "pd.Series[Any]", problems: Problems) -> NDArray[Any]:
-        """Numbers, or a category's codes. Rows without a usable value are added to `problems`."""
+        """Numbers, or a category's codes. Rows without a usable value are added to `problems`.
+
+        A gap that is to be imputed from the other columns is left as NaN, or as the code -1.
+        """
         return self._read_numbers(cells, problems) if self.levels is None else self._read_codes(cells, problems)
 
+    def _impossible(self, values: NDArray[np.float64]) -> NDArray[np.bool_]:
+        low, high = self.limits
+        outside = (values < low) | (values > high) | np.isinf(values)
+        return outside | ((values > low) & (values < high)) if self.is_flag else outside
+
+    def _note_gaps(self, gaps: NDArray[np.bool_], problems: Problems) -> None:
+        if self.constant_fill is not None or (self.learns_fill and self.imputations):
+            problems.filled[self.name] = gaps
+        else:
+            problems.add(gaps, f"`{self.name}` is missing")
+
     def _read_numbers(self, cells: "pd.Series[Any]", problems: Problems) -> NDArray[np.float64]:
-        values, unreadable = self.rules.numbers(cells)
+        values, unreadable = self.rules.numbers(cells, self.gap_markers)
         problems.add(unreadable, f"`{self.name}` is not a number")
-        low, high = self.rules.range or self.plausible or (-np.inf, np.inf)
-        if len(values) and low < values.min() and values.max() < high:  # false where any is NaN
+        low, high = self.limits
+        if len(values) and not self.is_flag and low < values.min() and values.max() < high:  # false where any is NaN
             return values
-        implausible = (values < low) | (values > high) | np.isinf(values)
-        problems.add(implausible, f"`{self.name}` is outside its plausible range, {low:g} to {high:g}")
-        if self.rules.fill is not None:
-            values = np.where(np.isnan(values), float(self.rules.fill), values)
-        problems.add(np.isnan(values), f"`{self.name}` is missing")
-        return values
+        fault = f"neither {low:g} nor {high:g}" if self.is_flag else f"outside its plausible range, {low:g} to {high:g}"
+        problems.add(self._impossible(values), f"`{self.name}` is {fault}")
+        if not (gaps := np.isnan(values) & ~unreadable).any():
+            return values
+        self._note_gaps(gaps, problems)
+        return values if self.constant_fill is None else np.where(gaps, number_of([key_of(self.constant_fill)]), values)
 
     def _read_codes(self, cells: "pd.Series[Any]", problems: Problems) -> NDArray[np.intp]:
-        cell_codes, labels = self.rules.labels(cells)
-        labels = [label or self.rules.fill or "" for label in labels]
+        cell_codes, labels = self.rules.labels(cells, self.gap_markers)
+        if (gaps := np.array([not label for label in labels])[cell_codes]).any():
+            self._note_gaps(gaps, problems)
+        fill = self.constant_fill or ""
+        labels = [label or fill for label in labels]
         known = {key_of(level): code for code, level in enumerate(self.levels or ())}
         codes = np.array([known.get(key_of(label), known.get(whole(label), -1)) for label in labels])
         if (found := np.asarray(codes[cell_codes])).min(initial=0) >= 0:
             return found
-        problems.add(np.array([not label for label in labels])[cell_codes], f"`{self.name}` is missing")
         keys = np.array([key_of(label) for label in labels], dtype=object)
         unseen = sorted(set(keys[codes < 0]) - {""})
+        unquoted = f"`{self.name}` has an unseen level that is too rare to name"
         for key in unseen if len(unseen) <= _NAMED_LEVELS else ():
-            problems.add((keys == key)[cell_codes], f'`{self.name}` has the unseen level "{key[:40]}"')
-        problems.add((codes < 0)[cell_codes], f"`{self.name}` has one of {len(unseen)} unseen levels")
+            problems.add((keys == key)[cell_codes], f'`{self.name}` has the unseen level "{key[:40]}"', unquoted)
+        problems.add((found < 0) & ~gaps, f"`{self.name}` has one of {len(unseen)} unseen levels")
         return found

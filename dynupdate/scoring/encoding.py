@@ -9,11 +9,13 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from dynupdate.scoring.columns import Column, Problems, Rules, find_column
-from dynupdate.scoring.expressions import evaluate
+from dynupdate.scoring.columns import Column, Imputation, Problems, Rules, Usual, find_column
+from dynupdate.scoring.expressions import column_name, evaluate
+from dynupdate.scoring.imputation import Chances, impute
 
 MAX_TERMS = 250
 COX_LINK = "Cox link"
+IS_MISSING = "is_missing"  # as a whole factor, `is_missing(urea)` is 1 where that column was filled
 _MAX_TEXT = 20_000  # characters in one term
 
 
@@ -56,6 +58,11 @@ class Encoding:
     def rules(self) -> dict[str, Rules]:
         return {column.name: column.rules for column in self.columns}
 
+    @property
+    def needs_tightening(self) -> bool:
+        """Whether the contract is of format 1, or has a `fill = "learn"` that is not yet learnt."""
+        return any(column.kind is None or (column.learns_fill and not column.imputations) for column in self.columns)
+
     def code_of(self, name: str, label: str) -> int:
         code = next((column.code_of(label) for column in self.columns if column.name == name), -1)
         if code < 0:
@@ -63,7 +70,7 @@ class Encoding:
         return code
 
     def read(self, frame: pd.DataFrame) -> tuple[dict[str, NDArray[Any]], Problems]:
-        """Each predictor under its contract."""
+        """Each predictor under its contract, before any imputation."""
         present = frame.columns.tolist()
         headers = {column.name: find_column(column.name, present) for column in self.columns}
         if absent := [f"`{name}`" for name, header in headers.items() if header is None]:
@@ -74,11 +81,15 @@ class Encoding:
     def encode(self, frame: pd.DataFrame) -> tuple[NDArray[np.float64], Problems]:
         """The design matrix, one row for each row of `frame`. Rows that have a problem hold nothing usable."""
         values, problems = self.read(frame)
+        chances = impute(self.columns, values, problems)
         x = np.empty((len(frame), len(self.terms)), order="F")
 
         @lru_cache(maxsize=4)  # neighbouring terms share a basis; holding every result would double the memory
         def result_of(expression: str) -> Any:
-            return evaluate(self._trees[expression], values, self.code_of)
+            match tree := self._trees[expression]:
+                case ast.Call(func=ast.Name(id=function), args=[column]) if function == IS_MISSING:
+                    return problems.filled.get(column_name(column) or "", np.zeros(len(frame))).astype(np.float64)
+            return self._expected(tree, values, chances) if chances else evaluate(tree, values, self.code_of)
 
         with np.errstate(all="ignore"):
             for position, term in enumerate(self.terms):
@@ -92,15 +103,37 @@ class Encoding:
                 x[:, -1] = _cox_link(x[:, :-1] @ np.array(self.cox))
         return x, problems
 
+    def _expected(self, tree: ast.expr, values: dict[str, NDArray[Any]], chances: dict[str, Chances]) -> Any:
+        """An expression's value, averaged over the values that an imputed category or flag could have."""
+        likeliest = evaluate(tree, values, self.code_of)
+        used = [name for name in values if name in set(map(column_name, ast.walk(tree)))]
+        expected = np.array(likeliest, dtype=np.float64)
+        for name in (name for name in used if name in chances):
+            rows, options, shares = chances[name]
+            theirs = {each: values[each][rows] for each in used}
+            for option, share in zip(options, shares.T, strict=True):
+                result = evaluate(tree, theirs | {name: np.full(len(rows), option)}, self.code_of)
+                expected[rows] += ((result - likeliest[rows]).T * share).T
+        return expected
+
     def with_cox_link(self, coefficients: tuple[float, ...]) -> Self:
         """With a last term that turns these coefficients' log cumulative hazard into log odds, when it is added."""
         return replace(self, terms=(*self.terms, Term(COX_LINK)), cox=coefficients)
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> Self:
-        columns = (Column(**_frozen(each) | {"rules": Rules(**_frozen(each["rules"]))}) for each in stored["columns"])
+        columns = (_column_from(_frozen(each)) for each in stored["columns"])
         terms = (Term(each["name"], tuple(Factor(**f) for f in each["factors"])) for each in stored["terms"])
         return cls(stored["formula"], tuple(columns), tuple(terms), tuple(stored.get("cox", ())))
+
+
+def _column_from(stored: dict[str, Any]) -> Column:
+    parts: dict[str, Any] = {
+        "rules": Rules(**stored["rules"]),
+        "usual": Usual(**stored["usual"]) if stored.get("usual") else None,
+        "imputations": tuple(Imputation(**each) for each in stored.get("imputations", ())),
+    }
+    return Column(**stored | parts)
 
 
 def _cox_link(log_hazard: NDArray[np.float64]) -> NDArray[np.float64]:

@@ -83,6 +83,7 @@ class Admitted:
     flow: RowFlow
     kept: NDArray[np.bool_]  # which of the cohort's patients are among the rows
     followed: Followed
+    filled: dict[str, int] = field(default_factory=dict)  # by column, among all of the cohort's rows
 
 
 @dataclass(frozen=True)
@@ -108,8 +109,9 @@ class Target:
         if not kept.all():
             x, follow_up = x.T.compress(kept, axis=1).T, follow_up[kept]
         followed = Followed(x, follow_up, [_codes(cohort.columns[name][kept]) for name in self.groups if self.timed])
-        rows, left_out = self.rows(followed), {cause: count for cause, count in problems.counts().items() if count}
-        return Admitted(rows, RowFlow(len(cohort), int((~known).sum()), left_out, rows.lost), kept, followed)
+        rows, left_out = self.rows(followed), problems.storable_counts()
+        flow = RowFlow(len(cohort), int((~known).sum()), left_out, rows.lost)
+        return Admitted(rows, flow, kept, followed, {name: int(gaps.sum()) for name, gaps in problems.filled.items()})
 
     def rows(self, followed: Followed, cut_off: date = date.max) -> Rows:
         """Nothing that happened after the day `cut_off` shows in them."""

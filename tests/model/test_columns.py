@@ -51,7 +51,7 @@ def test_case_and_padding_never_matter(text):
 
 @given(st.floats(-1e6, 0), st.floats(1e-3, 1e6))
 def test_the_plausible_range_is_one_and_a_half_widths_rounded_outwards(low, width):
-    low -= 1
+    low -= 1.5
     floor, ceiling = learnt(np.linspace(low, low + width, 50)).plausible
     assert 1.499 < (low - floor) / width < 1.601
     assert 1.499 < (ceiling - low - width) / width < 1.601

@@ -72,15 +72,15 @@ def test_a_risk_does_not_depend_on_the_other_rows_or_on_storage():
 
 def test_stored_bounds_are_round():
     encoding = encoding_of("bs(age, knots=[50]) + ns(age, knots=[50])")
-    assert encoding.columns[0].plausible == (-80, 190)
+    assert encoding.columns[0].plausible == (2, 195)
     assert "bounds=[0.0, 100.0]" in encoding.names[1]
     assert "knots=[20.0, 50.0, 90.0]" in encoding.names[-1]
 
 
 def test_an_undefined_term_is_a_problem_of_its_row():
-    risks, problems = fitted("np.log(age)").risks(pd.DataFrame({"age": [-1, 0, 50]}))
+    risks, problems = fitted("np.log(age - 10)").risks(pd.DataFrame({"age": [9, 10, 50]}))
     assert np.isnan(risks).tolist() == [True, True, False]
-    assert problems.counts() == {"`np.log(age)` is undefined": 2}
+    assert problems.counts() == {"`np.log(age - 10)` is undefined": 2}
 
 
 CODE = [

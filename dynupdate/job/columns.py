@@ -1,0 +1,78 @@
+"""Watches each predictor from period to period, for a changed unit and for a column that is no longer collected."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from dynupdate.config import Config
+from dynupdate.data.extract import Extract
+from dynupdate.errors import InputError
+from dynupdate.model.contract import Earliest
+from dynupdate.model.usual import departure, evidence, learn_usual
+from dynupdate.scoring.columns import FEWEST, Column
+from dynupdate.scoring.encoding import Encoding
+from dynupdate.update.target import Admitted
+
+_GONE = 2 / 3  # of the values that a column had in the baseline
+_FADED = 0.2  # of them; this much can go in the ordinary way
+_CLEAR = 7.0  # log likelihood ratio
+
+
+def changed_units(config: Config, extract: Extract, encoding: Encoding, periods: range) -> dict[int, str]:
+    """The periods in which a column lies so far from the baseline that its risks cannot be trusted."""
+    found: dict[int, list[str]] = {}
+    for column in encoding.columns:
+        for period, problem in _departures(config, extract, column, periods):
+            found.setdefault(period, []).append(problem)
+    return {period: " ".join(problems) for period, problems in found.items()}
+
+
+def check_baseline_units(config: Config, extract: Extract, encoding: Encoding) -> None:
+    """A unit can change within the baseline too, so its later periods are compared with its first."""
+    first = Earliest.of(extract, min(extract.cohorts))
+    later = [period for period in extract.cohorts if period <= config.baseline_until][len(first.cohorts) :]
+    for column in (column for column in encoding.columns if column.usual and later):
+        usual = learn_usual(column.numbers(first.rows[column.name]), first.arrival)
+        periods = range(later[0], later[-1] + 1)
+        for _, problem in _departures(config, extract, replace(column, usual=usual), periods, "the first periods"):
+            raise InputError(problem)
+
+
+def _departures(
+    config: Config, extract: Extract, column: Column, periods: range, origin: str = "the baseline"
+) -> Iterator[tuple[int, str]]:
+    if column.usual is None:
+        return
+    shifts, before = [config.calendar.parse(label) for label in column.rules.shifted_in], None
+    earlier = max((period for period in extract.cohorts if period < periods.start), default=None)
+    for period in (each for each in extract.cohorts if each in periods or each == earlier):
+        cohort = extract.cohorts[period]
+        values, label = column.numbers(cohort.columns[column.name]), config.calendar.label(period)
+        if period in periods and period not in shifts:
+            shifted = any(shift < period for shift in shifts)
+            if found := departure(column, values, cohort.follow_up.arrival, before, shifted=shifted):
+                problem = (
+                    f"{label}: {found.against(origin)}. {found.suspicion}: convert it back in the extract, or start a "
+                    f"model with a new `name` and a later baseline. If the patients have really changed, set "
+                    f'`shifted_in = ["{label}"]` in [data.columns.{column.name}].'
+                )
+                yield period, problem
+        before = values if not np.isnan(values).all() else before
+
+
+def no_longer_collected(encoding: Encoding, admitted: Admitted) -> str | None:
+    """Why the period must not be learnt from. Its filled values would make a change of feed pass for one of care."""
+    rows, names = admitted.flow.rows, []
+    for column in encoding.columns:
+        gaps, usual = admitted.filled.get(column.name, 0), column.share_missing
+        if usual is None or gaps < max(FEWEST, (usual + _GONE * (1 - usual)) * rows):
+            continue
+        if evidence(gaps, rows, usual + _FADED * (1 - usual)) > _CLEAR:
+            names.append(f"`{column.name}` (missing for {usual:.0%} of the baseline, and now for most patients)")
+    if not names:
+        return None
+    return (
+        f"No longer collected: {', '.join(names)}. Such risks rest on the column's `fill`, so nothing is learnt from "
+        "this period. Restore the column, or start a model without it under a new `name`."
+    )

@@ -1,0 +1,131 @@
+"""Where a column's values usually lie, and whether a batch of patients lies so far off that its unit has changed."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike, NDArray
+
+from dynupdate.model.limits import round_step, rounded_outwards
+from dynupdate.periods import Days
+from dynupdate.scoring.columns import FEWEST, Column, Usual, find_column
+from dynupdate.scoring.model import Model
+from dynupdate.stats.logistic import Floats
+
+ENOUGH_FOR_USUAL = 100  # values
+LARGE_BATCH = 100  # patients; fewer may well be one clinic's
+_TAIL, _TAIL_OF_A_SCORE = 0.1, 0.2  # a score sums up the case mix, so it moves less than any one measurement can
+_JUMP = 0.2  # by which the share beyond `most` can rise from one period to the next
+_MOST_OUTSIDE, _SOUND_OUTSIDE = 0.35, 0.15  # shares beyond `nearly_all`: that stops a run, and that drift could give
+_CERTAIN = 14.0  # log likelihood ratio: chance gives it under once in a million
+_LASTING_WEEKS = 3  # a holiday's patients are unlike the rest
+
+
+def learn_usual(values: Floats, arrival: Days, *, is_score: bool = False) -> Usual | None:
+    seen = ~np.isnan(values)
+    values, arrival = values[seen], arrival[seen]
+    if len(values) < ENOUGH_FOR_USUAL or values.min() == values.max() or _follows_calendar(values, arrival):
+        return None
+    tail, median = _TAIL_OF_A_SCORE if is_score else _TAIL, float(np.median(values))
+    low, high = inner_range(values, _TAIL)
+    lowest, highest = inner_range(values, 0.01)
+    step = (high - low or float(np.ptp(values))) / 20
+    # A small baseline has no 99th centile to speak of; a normal's lies 1.8 times as far out as its 90th.
+    wide = rounded_outwards(median - 1.8 * (median - low), median + 1.8 * (high - median), step)
+    unit = round_step(min(step, abs(median) / 10 or step))
+    typical = float(f"{round(median / unit) * unit:.12g}")
+    return Usual(typical, inner_range(values, tail), tail, (min(lowest, wide[0]), max(highest, wide[1])))
+
+
+def inner_range(values: Floats, tail: float) -> tuple[float, float]:
+    """The range without the share `tail`, and at least five patients, at each end. Rounding keeps each end's sign."""
+    values = values[~np.isnan(values)]
+    rank = min(max(int(tail * len(values)), FEWEST), (len(values) - 1) // 2)
+    low, high = np.partition(values, [rank, -rank - 1])[[rank, -rank - 1]].tolist()
+    step = (high - low or float(np.ptp(values)) or 1) / 20
+    floor, ceiling = (rounded_outwards(end, end, min(step, abs(end) / 10 or step)) for end in (low, high))
+    return floor[0], ceiling[1]
+
+
+def _follows_calendar(values: Floats, arrival: Days) -> bool:
+    """As a year or a month does, which is bound to leave the baseline's range."""
+    day = (arrival - arrival.min()).astype(np.intp)
+    of_day = np.zeros(day.max() + 1)
+    of_day[day] = values
+    days = np.flatnonzero(np.bincount(day))
+    rises = (np.diff(of_day[days]) >= 0).all()
+    return bool((of_day[day] == values).all() and (rises or len(values) >= len(days) + 20))
+
+
+def evidence(count: ArrayLike, total: ArrayLike, sound: float) -> Floats:
+    """The log likelihood ratio for a share above `sound`; 0 where it is not above."""
+    sound = min(sound, 1 - 1e-6)
+    share = np.clip(np.divide(count, np.maximum(total, 1)), sound, 1 - 1e-9)
+    return np.asarray(total * (share * np.log(share / sound) + (1 - share) * np.log((1 - share) / (1 - sound))))
+
+
+@dataclass(frozen=True)
+class Departure:
+    column: Column
+    usual: Usual
+    side: str  # "above" or "below"
+    limit: float
+
+    def against(self, origin: str) -> str:
+        low, high = self.usual.most
+        return (
+            f"`{self.column.name}` is {self.side} {self.limit:g} far more often than in {origin}, where it was "
+            f"typically {self.usual.typical:g} and mostly {low:g} to {high:g}"
+        )
+
+    @property
+    def suspicion(self) -> str:
+        if self.column.kind == "risk score":
+            return "The score may have been retrained or rescaled"
+        return "Its unit or its coding may have changed"
+
+
+def departure(
+    column: Column, values: Floats, arrival: Days | None = None, before: Floats | None = None, *, shifted: bool = False
+) -> Departure | None:
+    """Most values have jumped beyond where most of the baseline's lay, or a third lie beyond nearly all of them.
+
+    With `arrival`, that may hold for some weeks only. `before` are the values of the period before, and `shifted`
+    says that the column is known to have left the baseline behind.
+    """
+    if (usual := column.usual) is None or not (seen := ~np.isnan(values)).any():
+        return None
+    weeks = np.zeros(len(values), np.intp) if arrival is None else (arrival.max() - arrival).astype(np.intp) // 7
+    totals = _running(weeks, seen)
+    for side, beyond, end in (("below", np.less, 0), ("above", np.greater, 1)):
+        counts = _running(weeks, beyond(values, usual.nearly_all[end]))
+        stretches = np.subtract.outer(counts, counts).clip(0), np.subtract.outer(totals, totals).clip(0)
+        if not shifted and _exceeds(*stretches, _MOST_OUTSIDE, _SOUND_OUTSIDE):
+            return Departure(column, usual, side, usual.nearly_all[end])
+        limit, earlier = usual.most[end], usual.tail + _JUMP / 2
+        if before is not None and (known := int((~np.isnan(before)).sum())):
+            earlier = max(usual.tail, beyond(before, limit).sum() / known)
+        lasting = slice(min(_LASTING_WEEKS, len(totals) - 1), None)
+        if _exceeds(_running(weeks, beyond(values, limit))[lasting], totals[lasting], 0.5, earlier + _JUMP):
+            return Departure(column, usual, side, limit)
+    return None
+
+
+def _running(weeks: NDArray[np.intp], rows: NDArray[np.bool_]) -> Floats:
+    """How many of these rows the last 0, 1, 2 ... weeks have."""
+    return np.append(0, np.cumsum(np.bincount(weeks, rows)))
+
+
+def _exceeds(counts: Floats, totals: Floats, share: float, sound: float) -> bool:
+    return bool(((counts > share * totals) & (evidence(counts, totals, sound) > _CERTAIN)).any())
+
+
+def far_from_baseline(model: Model, frame: pd.DataFrame) -> list[str]:
+    """Why a large batch should not be scored, unless it is known to be a special group: a cause for each column."""
+    causes = []
+    for column in model.encoding.columns if len(frame) >= LARGE_BATCH else ():
+        header = find_column(column.name, frame.columns.tolist())
+        watched = header is not None and column.usual and not column.rules.shifted_in
+        if watched and (found := departure(column, column.numbers(frame[header]))):
+            causes.append(f"{found.against('the baseline')}. {found.suspicion}, which would make these risks wrong.")
+    return causes
