@@ -28,6 +28,7 @@ _TELLING_GAPS = 0.7  # the AUC of having a value at all
 @dataclass
 class Predictors:
     chosen: list[str] = field(default_factory=list)
+    with_gaps: list[str] = field(default_factory=list)  # of those chosen
     left_out: dict[str, str] = field(default_factory=dict)  # each column, with the reason
     doubtful: bool = False  # where some columns came after the arrival, others may have too
 
@@ -62,7 +63,7 @@ def choose_predictors(
             continue
         values = column.read(series, problems)
         sound, terms = problems.codes == 0, len(column.levels) - 1 if column.levels else 1
-        gaps, both = sampled.gaps & ~sound, lost | ~sound
+        gaps, both = sampled.gaps & ~sound, lost | ~(sound | sampled.gaps)
         strength = _strength(values[sound & known], y[sound & known], labels=bool(column.levels))
         if len(np.unique(values[sound & early])) < 2:
             result.left_out[name] = "it does not vary in the baseline"
@@ -81,6 +82,7 @@ def choose_predictors(
             result.left_out[name] = "the baseline has too few events for more terms"
         else:
             result.chosen.append(name)
+            result.with_gaps += [name] if gaps.any() else []
             result.doubtful |= strength > _SUSPICIOUS
             lost, room = both, room - terms
     return result

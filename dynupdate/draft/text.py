@@ -42,4 +42,11 @@ def config_text(source: Mapping[str, str], survey: Survey) -> str:
         Proposal("period", survey.period, "month, quarter or year; prefect.yaml holds the schedule"),
         Proposal("promotion", "auto", 'or "review", to have a person approve each update'),
     ]
+    for name in survey.predictors.with_gaps:
+        key = name if re.fullmatch(r"\w+", name, re.ASCII) else quoted(name)
+        lines += [
+            "",
+            f"[data.columns.{key}]",
+            Proposal("fill", "learn", "its gaps are imputed from the other predictors"),
+        ]
     return "\n".join(map(str, lines)) + "\n"

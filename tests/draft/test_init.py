@@ -168,6 +168,12 @@ def test_a_date_that_could_be_another_or_be_read_otherwise_is_marked(tmp_path, c
     assert {key, "baseline_until", "formula"} <= draft.marked.keys()
 
 
+def test_a_predictor_with_gaps_is_kept_and_so_are_its_patients(tmp_path):
+    draft = Drafted(tmp_path, FRAME.assign(**{"serum k": FRAME.age.sample(frac=0.7, random_state=0) % 3}))
+    assert draft.sure["columns"] == {"serum k": {"fill": "learn"}}
+    assert sum(period.flow.patients for period in draft.with_only_a_horizon().check().periods) == len(FRAME)
+
+
 @pytest.mark.parametrize("title", ["", "Report,Admissions\nDate,2021-06-01\n\n"])
 def test_the_header_is_told_from_cells_and_titles_that_look_like_it(tmp_path, title):
     frame = FRAME.rename(columns={"id": "record_id", "date": "admit_date"})
