@@ -9,11 +9,14 @@ from dynupdate.config import Config
 from dynupdate.data.extract import Extract
 from dynupdate.errors import InputError
 from dynupdate.model.contract import Earliest
-from dynupdate.model.usual import departure, evidence, learn_usual
+from dynupdate.model.usual import Departure, departure, evidence, learn_usual
+from dynupdate.periods import Days
 from dynupdate.scoring.columns import FEWEST, Column
 from dynupdate.scoring.encoding import Encoding
+from dynupdate.stats.logistic import Floats
 from dynupdate.update.target import Admitted
 
+_ENOUGH = 60  # values, to judge a period by itself
 _GONE = 2 / 3  # of the values that a column had in the baseline
 _FADED = 0.2  # of them; this much can go in the ordinary way
 _CLEAR = 7.0  # log likelihood ratio
@@ -33,7 +36,7 @@ def check_baseline_units(config: Config, extract: Extract, encoding: Encoding) -
     first = Earliest.of(extract, min(extract.cohorts))
     later = [period for period in extract.cohorts if period <= config.baseline_until][len(first.cohorts) :]
     for column in (column for column in encoding.columns if column.usual and later):
-        usual = learn_usual(column.numbers(first.rows[column.name]), first.arrival)
+        usual = learn_usual(column.numbers(first.rows[column.name]))
         periods = range(later[0], later[-1] + 1)
         for _, problem in _departures(config, extract, replace(column, usual=usual), periods, "the first periods"):
             raise InputError(problem)
@@ -44,21 +47,34 @@ def _departures(
 ) -> Iterator[tuple[int, str]]:
     if column.usual is None:
         return
-    shifts, before = [config.calendar.parse(label) for label in column.rules.shifted_in], None
-    earlier = max((period for period in extract.cohorts if period < periods.start), default=None)
-    for period in (each for each in extract.cohorts if each in periods or each == earlier):
-        cohort = extract.cohorts[period]
-        values, label = column.numbers(cohort.columns[column.name]), config.calendar.label(period)
-        if period in periods and period not in shifts:
-            shifted = any(shift < period for shift in shifts)
-            if found := departure(column, values, cohort.follow_up.arrival, before, shifted=shifted):
-                problem = (
-                    f"{label}: {found.against(origin)}. {found.suspicion}: convert it back in the extract, or start a "
-                    f"model with a new `name` and a later baseline. If the patients have really changed, set "
-                    f'`shifted_in = ["{label}"]` in [data.columns.{column.name}].'
-                )
-                yield period, problem
-        before = values if not np.isnan(values).all() else before
+    shifts = [config.calendar.parse(label) for label in column.rules.shifted_in]
+    since = periods.start - config.calendar.per_year
+    recent: list[tuple[Floats, Days]] = []
+    for period in (each for each in extract.cohorts if since <= each < periods.stop):
+        cohort, label = extract.cohorts[period], config.calendar.label(period)
+        recent.append((column.numbers(cohort.columns[column.name]), cohort.follow_up.arrival))
+        while sum(np.isfinite(values).sum() for values, _ in recent[1:-1]) >= _ENOUGH:
+            recent.pop(0)
+        if period not in periods or period in shifts:
+            continue
+        if found := _departure(column, recent, shifted=any(shift < period for shift in shifts)):
+            problem = (
+                f"{label}: {found.against(origin)}. {found.suspicion}: convert it back in the extract, or start a "
+                f"model with a new `name` and a later baseline. If the patients have really changed, set "
+                f'`shifted_in = ["{label}"]` in [data.columns.{column.name}].'
+            )
+            yield period, problem
+
+
+def _departure(column: Column, recent: list[tuple[Floats, Days]], *, shifted: bool) -> Departure | None:
+    """Of the last of these periods. One that is too small to show anything is also taken together with the others."""
+    *earlier, (values, arrival) = recent
+    before = next((each for each, _ in reversed(earlier) if np.isfinite(each).any()), None)
+    found = departure(column, values, arrival, before, shifted=shifted)
+    if found or shifted or np.isfinite(values).sum() >= _ENOUGH:
+        return found
+    pooled, arrivals = (np.concatenate(parts) for parts in zip(*recent, strict=True))
+    return departure(column, pooled, arrivals, before=pooled)
 
 
 def no_longer_collected(encoding: Encoding, admitted: Admitted) -> str | None:

@@ -14,7 +14,7 @@ from dynupdate.errors import InputError
 from dynupdate.model.baseline import learn_encoding
 from dynupdate.model.learn_fills import with_imputations, with_indicators
 from dynupdate.model.limits import learn_limits
-from dynupdate.model.usual import learn_usual
+from dynupdate.model.usual import follows_calendar, learn_usual
 from dynupdate.periods import Days
 from dynupdate.scoring.columns import FEWEST, Column
 from dynupdate.scoring.encoding import Encoding
@@ -90,7 +90,12 @@ def _with_habits(column: Column, cells: "pd.Series[Any]", arrival: Days) -> Colu
     column = replace(column, share_missing=round(gaps / len(cells), 2) if gaps >= FEWEST else 0.0)
     if column.levels or column.is_flag:
         return column
-    return replace(column, usual=learn_usual(column.numbers(cells), arrival, is_score=column.kind == "risk score"))
+    if not follows_calendar(values := column.numbers(cells), arrival):
+        return replace(column, usual=learn_usual(values, is_score=column.kind == "risk score"))
+    if column.kind == "bounded score" and column.plausible:  # months since the start end only where the baseline does
+        low, high = column.plausible
+        return replace(column, kind="count", plausible=(low, high + 2 * (high - low)))
+    return column
 
 
 def _values_in(column: Column, cells: "pd.Series[Any]") -> int:

@@ -38,7 +38,7 @@ def learn_limits(values: Floats) -> tuple[Kind, tuple[float, float] | None]:
         reaches_zero = low <= median / 10 or (is_whole and low == 1)
         floor = max(floor, 0.0 if reaches_zero else round_step(low / 10))
     if is_scale and _ends_in_a_pile(counts):
-        return "bounded score", (low if _ends_in_a_pile(counts[::-1]) else floor, high)
+        return "bounded score", (low if _ends_in_a_pile(counts[::-1]) else float(np.ceil(floor)), high)
     if low < 0:
         return "measurement", (floor, ceiling)
     return "count" if is_whole and floor == 0 else "positive measurement", (floor, ceiling)
@@ -64,7 +64,7 @@ def _median(distinct: Floats, counts: Counts) -> float:
 
 def _ends_in_a_pile(counts: Counts) -> bool:
     """Values that could go further thin out first."""
-    return len(counts) > 2 and bool(counts[-1] >= max(_PILE, 0.6 * counts[-2], _RARE / 2 * counts.sum()))
+    return len(counts) > 2 and bool(counts[-1] >= max(_PILE, 0.6 * counts[-2]))
 
 
 def _without_strays(distinct: Floats, counts: Counts) -> tuple[Floats, Counts]:

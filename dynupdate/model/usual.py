@@ -21,10 +21,9 @@ _CERTAIN = 14.0  # log likelihood ratio: chance gives it under once in a million
 _LASTING_WEEKS = 3  # a holiday's patients are unlike the rest
 
 
-def learn_usual(values: Floats, arrival: Days, *, is_score: bool = False) -> Usual | None:
-    seen = ~np.isnan(values)
-    values, arrival = values[seen], arrival[seen]
-    if len(values) < ENOUGH_FOR_USUAL or values.min() == values.max() or _follows_calendar(values, arrival):
+def learn_usual(values: Floats, *, is_score: bool = False) -> Usual | None:
+    values = values[~np.isnan(values)]
+    if len(values) < ENOUGH_FOR_USUAL or values.min() == values.max():
         return None
     tail, median = _TAIL_OF_A_SCORE if is_score else _TAIL, float(np.median(values))
     low, high = inner_range(values, _TAIL)
@@ -47,8 +46,12 @@ def inner_range(values: Floats, tail: float) -> tuple[float, float]:
     return floor[0], ceiling[1]
 
 
-def _follows_calendar(values: Floats, arrival: Days) -> bool:
+def follows_calendar(values: Floats, arrival: Days) -> bool:
     """As a year or a month does, which is bound to leave the baseline's range."""
+    seen = ~np.isnan(values)
+    values, arrival = values[seen], arrival[seen]
+    if len(values) < ENOUGH_FOR_USUAL:
+        return False
     day = (arrival - arrival.min()).astype(np.intp)
     of_day = np.zeros(day.max() + 1)
     of_day[day] = values
