@@ -1,5 +1,6 @@
 """Queries on real SQLite, DuckDB, PostgreSQL and MariaDB. For SQL Server and Oracle, only the statement sent."""
 
+import gc
 import sqlite3
 from contextlib import closing
 from dataclasses import dataclass
@@ -59,7 +60,8 @@ def database(request, tmp_path_factory):
         "postgres": lambda: fill(request.getfixturevalue("postgres")()),
         "mariadb": lambda: request.getfixturevalue("mariadb"),
     }
-    return Database(request.param, urls[request.param]())
+    yield Database(request.param, urls[request.param]())
+    gc.collect()  # a caught error holds its unread query, which should end before the server does
 
 
 @pytest.fixture(scope="module")
@@ -187,3 +189,11 @@ def test_sql_server_and_oracle_are_sent_the_users_own_statement(clean, tmp_path,
             assert asking(tmp_path, source, f"{query}; -- note").read().tallies == clean
     assert sent == [query]
     spy.commit.assert_not_called()
+
+
+@pytest.mark.parametrize("query", [ALL, "SELECT id, date FROM registry"])
+def test_no_lock_outlasts_the_reading(tmp_path, query):
+    registry = asking(tmp_path, fill(f"sqlite:///{tmp_path}/a.db"), query)
+    registry.attempt("check")
+    with closing(sqlite3.connect(tmp_path / "a.db", timeout=0)) as connection:
+        assert connection.execute("BEGIN EXCLUSIVE").connection.in_transaction

@@ -2,7 +2,9 @@
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+import weakref
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +30,8 @@ _MYSQL_BIT = 16  # the protocol's code for the type, whose cells arrive as bytes
 _FETCH = 50_000
 _NO_TABLE = "`query` gives no table; write one SELECT."
 
+Answer = Generator[Sequence[Any], None, None]  # the headers, then the columns of each batch of rows
+
 
 def open_query(source: str, query: str, folder: Path) -> Table:
     """The table can be read once. A cutoff is not passed on, since the query would have to be rewritten."""
@@ -36,11 +40,20 @@ def open_query(source: str, query: str, folder: Path) -> Table:
     headers = next(answer)
 
     def batches(positions: Sequence[int], cutoff: Cutoff | None) -> Iterator[list[pa.Array]]:
-        for columns in answer:
-            chosen = (columns[position] for position in positions)
-            yield [cells if isinstance(cells, pa.Array) else array_of(cells) for cells in chosen]
+        try:
+            for columns in answer:
+                chosen = (columns[position] for position in positions)
+                yield [cells if isinstance(cells, pa.Array) else array_of(cells) for cells in chosen]
+        finally:
+            _hang_up(answer)
 
+    weakref.finalize(batches, _hang_up, answer)  # for a table that is never read, as when it lacks a column
     return Table("The query", headers, batches)
+
+
+def _hang_up(answer: Answer) -> None:
+    with suppress(InputError, UnavailableError):  # the rest of the rows are not wanted
+        answer.close()
 
 
 def _expanded(text: str) -> str:
@@ -87,8 +100,7 @@ def _engine(url: sa.URL) -> sa.Engine:
         raise InputError("`source` names a database, a driver or an option that SQLAlchemy does not know.") from None
 
 
-def _ask(url: sa.URL, query: str) -> Iterator[Sequence[Any]]:
-    """The headers, then the columns of each batch of rows."""
+def _ask(url: sa.URL, query: str) -> Answer:
     engine, connected = _engine(url), False
     mysql = engine.name in ("mysql", "mariadb")
     try:
@@ -114,7 +126,7 @@ def _from_bits(cells: Sequence[Any]) -> list[Any]:
     return [int.from_bytes(cell) if isinstance(cell, bytes) else cell for cell in cells]
 
 
-def _ask_duckdb(url: sa.URL, query: str) -> Iterator[Sequence[Any]]:
+def _ask_duckdb(url: sa.URL, query: str) -> Answer:
     """As `_ask`, through DuckDB's own client, which keeps each column's type."""
     duckdb = require("duckdb", "duckdb")
     try:
