@@ -16,8 +16,7 @@ from dynupdate.update.adaptive.memory import Memory
 from dynupdate.update.adaptive.table import Table
 
 CALENDAR = 0.4  # the chance, before the data, that drift acts by the calendar
-TIMING_STEPS = 0.08  # a year, among the pending periods
-ONSETS = 4  # the most cohorts at which such a step is tried
+ONSETS = 4  # the most cohorts at which a step in timing is tried
 NOISE = 0.05  # a period's own change of timing, as a size
 _CROWD = 1e9  # a Poisson count is a binomial one among very many patients
 
@@ -62,7 +61,7 @@ def accounts(memory: Memory, times: timing.Timing, table: Table, link: Link) -> 
         bank, log_evidence = _follow(memory, events.sum(axis=1), retimed, link)
         return Account(np.log(chance) + retimed.log_evidence + log_evidence, bank, by_calendar)
 
-    stepped = -np.expm1(-TIMING_STEPS * years * periods)
+    stepped = -np.expm1(-timing.STEPS * years * periods)
     found = [account((1 - stepped) * (1 - CALENDAR), gradual, False), account((1 - stepped) * CALENDAR, gradual, True)]
     for cohorts in np.array_split(order, min(ONSETS, periods)):
         step = np.asarray(order >= cohorts[len(cohorts) // 2], dtype=float), timing.STEP**2 * change

@@ -9,7 +9,7 @@ from scipy.special import expit, logsumexp
 from dynupdate.stats.logistic import Floats
 from dynupdate.update.adaptive.table import Table
 
-LATE, BROKEN = 0.03, 0.01  # the chances before the data
+LATE, BROKEN = 0.08, 0.03  # the odds against a sound feed, before the data
 LEVEL, BROKEN_LEVEL = 0.3, 2.5  # how far all the pending periods may be from the matured ones, in the log of the hazard
 CHANGED = 0.3  # the chance of a step among sound pending periods
 STEPS, STEP_SPREAD = np.array([-1.1, -0.8, -0.55, -0.3, 0.3, 0.55, 0.8, 1.1]), 0.55  # in the log of the hazard
@@ -17,7 +17,7 @@ FAULTS = np.array([0.01, 0.07, 0.2, 5, 12, 30])  # factors on the events of a fe
 LAGS = np.array([0.5, 0.75, 1, 1.5, 2, 3, 4.5, 6, 9, 12, 18, 24])  # months by which events are reported late
 PROMPT = np.array([0.01, 0.2])  # the share of events that a late feed still reports at once
 MOST_EVENTS = 600  # the patterns are rough, so a larger table counts for no more than this
-DOUBTED, BELIEVED = 0.2, 0.9  # chances of a sound feed that earn no trust, and all of it
+DOUBTED, BELIEVED = 0.3, 0.9  # chances of a sound feed that earn no trust, and all of it
 
 Patterns = tuple[Floats, int, Floats]  # the factors (a row for each), the axis that they ignore, and their odds
 _BY_COHORT, _BY_CALENDAR = 1, 0
@@ -49,15 +49,16 @@ def trust_in(table: Table) -> float:
     )
     everyone = np.maximum(table.patients, 1) / expected.sum(axis=1)  # only those with the event are listed
     breaks = evidence(_alike(np.vstack([_scaled(FAULTS, from_cohort), everyone**from_cohort]), _BY_COHORT), LEVEL)
+    stops = evidence(_alike(_scaled(FAULTS[FAULTS < 1], from_period), _BY_CALENDAR), LEVEL)
     late = evidence(_alike(_reported(table.lags), _BY_CALENDAR), LEVEL)
-    chance = expit(sound - logsumexp([late, breaks, all_wrong], b=[LATE, BROKEN / 2, BROKEN / 2]))
+    chance = expit(sound - logsumexp([late, breaks, stops, all_wrong], b=[LATE, *[BROKEN / 3] * 3]))
     return float(np.interp(chance, [DOUBTED, BELIEVED], [0, 1]))
 
 
 def _poisson_lognormal(events: float, expected: Floats, spread: float) -> Floats:
     """The log of the mean of exp(events * u - expected * exp(u)) over a normal u, by Laplace's method."""
     mode = np.maximum(np.log((events + 1) / expected), 0)  # from above, Newton's steps never overshoot
-    for _ in range(30):
+    for _ in range(20):
         curvature = expected * np.exp(mode) + spread**-2
         mode = mode + (events - expected * np.exp(mode) - mode / spread**2) / curvature
     peak = events * mode - expected * np.exp(mode) - (mode / spread) ** 2 / 2

@@ -4,7 +4,7 @@ There is one filter for each candidate and each phase of the latest step: none, 
 The priors are written for an event that is a harm; for a benefit, every mean has the other sign.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 
 import numpy as np
@@ -138,14 +138,22 @@ def current(bank: Bank) -> tuple[float, float]:
 def ahead(bank: Bank, dynamics: Dynamics, periods: int, trend_share: float = 1.0) -> Floats:
     """The intercept's mean and variance (columns) now and in each of the next periods (rows).
 
-    The mean follows only `trend_share` of the trend; the rest of it adds to the variance.
+    The mean takes only `trend_share` of what the trend and the steps to come would add; the rest widens the variance.
     """
-    path, moved = [current(bank)], 0.0
+    path = _path(bank, dynamics, periods)
+    if trend_share < 1:
+        carry = dynamics.carry.copy()
+        carry[:, BASE, TREND] = 0
+        withheld = (1 - trend_share) * (path - _path(bank, replace(dynamics, carry=carry, push=0.0), periods))[:, 0]
+        path += np.column_stack([-withheld, withheld**2])
+    return path
+
+
+def _path(bank: Bank, dynamics: Dynamics, periods: int) -> Floats:
+    path = [current(bank)]
     for _ in range(periods):
-        moved += float(bank.weights @ (dynamics.carry[:, BASE, TREND] * bank.means[:, TREND]))
         bank = advance(bank, dynamics)
-        (mean, variance), withheld = current(bank), (1 - trend_share) * moved
-        path.append((mean - withheld, variance + withheld**2))
+        path.append(current(bank))
     return np.array(path)
 
 
