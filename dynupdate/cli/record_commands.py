@@ -35,10 +35,15 @@ def status(config: ConfigPath = DEFAULT_CONFIG, as_json: AsJson = False, as_of: 
         "Last period": found.last_period and "{period}, {action}. {reason}".format(**found.last_period),
         "Last decision": found.decisions and "{action} by {by} at {at}: {reason}".format(**found.decisions[-1]),
         "Next": found.waiting and found.waiting.reason,
+        "Outcome lag": found.outcome_lag,
     }
     for label, text in lines.items():
         if text:
             say(f"{label + ':':15}{text}")
+    if found.provisional:
+        say(f"Provisional:   events up to {found.provisional.cut_off}, in periods that have not matured")
+        for each in found.provisional.periods:
+            say(f"{'':15}{each.period}: {each.observed:,.0f} observed, {each.expected:,.0f} expected so far")
     for alert in found.alerts:
         say(f"! {alert.kind.replace('-', ' ').capitalize()}: {alert.text}")
 

@@ -7,7 +7,8 @@ import numpy as np
 
 from dynupdate.config.data import DataSettings
 from dynupdate.data.extract import Extract, Tally
-from dynupdate.periods import Calendar
+from dynupdate.data.lag import Filling, events_reach
+from dynupdate.periods import DAYS_A_MONTH, MONTHS, Calendar, Span
 
 _LEAST_FOLLOWED = 0.15  # of the patients without an event
 _FEW_LOST = 5  # fewer cannot do much harm, and must not hold up a small period for ever
@@ -23,11 +24,32 @@ class Waiting:
     overdue: bool  # it has matured, so it is the data that are late
 
 
+@dataclass(frozen=True)
+class Reach:
+    """How far outcomes are complete."""
+
+    day: date
+    filling: Filling
+    late: str | None = None  # how the data show that to be earlier than they claim
+
+
+def reach_of(extract: Extract, data: DataSettings, calendar: Calendar, as_of: date, before: Filling) -> Reach:
+    stated = as_of if data.followed_until == "today" else data.followed_until or extract.followed
+    filling, reaches = before.after(extract.tallies, calendar, min(stated, as_of)), {}
+    if data.timed and (day := events_reach(extract, calendar, min(stated, date.today()))) < min(stated, date.today()):
+        months = round((stated - day).days / DAYS_A_MONTH)
+        reaches[day] = f"events thin out from about {day:%B %Y}, {months} months before the data end"
+    if filling.lag:
+        months = filling.lag * MONTHS[calendar.unit]
+        day = Span(-months).after(min(stated, as_of))
+        reaches[day] = f"earlier periods went on gaining events for about {months} months after they had matured"
+    return Reach(min(reaches), filling, reaches[min(reaches)]) if reaches else Reach(stated, filling)
+
+
 def first_waiting(
-    extract: Extract, data: DataSettings, calendar: Calendar, first: int, as_of: date, *, baseline: bool = False
+    extract: Extract, data: DataSettings, calendar: Calendar, first: int, as_of: date, reach: Reach, *, baseline: bool
 ) -> Waiting:
     """Looks from `first` on. With `baseline`, `first` stands for every period up to it, taken together."""
-    followed = as_of if data.followed_until == "today" else data.followed_until or extract.followed
     period = first
     while True:
         label, matures = calendar.label(period), calendar.matures(period)
@@ -41,7 +63,9 @@ def first_waiting(
             return Waiting(period, matures, f"{label} waits: it matures on {matures}.", overdue=False)
         if period > calendar.containing(extract.newest):
             cause = "the extract has no rows from then on; refresh the extract"
-        elif followed < matures:
+        elif reach.day < matures and reach.late:
+            cause = f"its outcomes are late: {reach.late}. Refresh the outcomes, or allow for it in `reporting_delay`"
+        elif reach.day < matures:
             cause = (
                 f"it matured on {matures}, but the data's follow-up ends before that; refresh the extract, or set "
                 "`followed_until` to the day up to which outcomes are complete"

@@ -1,11 +1,17 @@
-"""Finds recorded periods whose rows have changed since, from fingerprints and counts alone."""
+"""Recorded periods whose rows have changed since: corrections to learn from, or other patients altogether."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
 
 from dynupdate.config import Config
 from dynupdate.data.extract import Extract, Tally
 from dynupdate.documents import digest
+from dynupdate.errors import InputError
 from dynupdate.ledger.entry import Entry
-from dynupdate.ledger.record import Alert
+from dynupdate.ledger.record import Alert, Relearnt
 
+_ORDINARY = 0.25  # the share of recorded patients that corrections may touch
+_FEW = 20  # patients or events, which may change in any registry
 _LISTED = 40
 
 
@@ -24,30 +30,70 @@ def tally_of(period: int, extract: Extract, config: Config) -> Tally:
     )
 
 
-def changed_entries(
-    line: list[Entry], extract: Extract, config: Config, since: int | None
-) -> list[tuple[Entry, Tally]]:
-    """Each with today's tally. Periods before `since` are not looked at."""
-    calendar, changed = config.calendar, []
+class Change(NamedTuple):
+    entry: Entry
+    then: Tally
+    now: Tally
+
+    def __str__(self) -> str:
+        place = f"the baseline to {self.entry.period}" if self.entry.kind == "baseline" else self.entry.period
+        return f"{place} ({self.now.rows - self.then.rows:+,} patients, {self.now.events - self.then.events:+,} events)"
+
+
+def compared(line: list[Entry], extract: Extract, config: Config, since: int | None) -> list[Change]:
+    """Each recorded period beside today's rows. Those before `since`, or before the extract begins, are left out."""
+    found, first = [], min(extract.tallies)
     for entry in line:
-        if entry.tally is None:
-            continue
-        period = calendar.parse(entry.period)
-        unread = since is not None and (period < since or entry.kind == "baseline")
-        if not unread and (now := tally_of(period, extract, config)) != entry.tally:
-            changed.append((entry, now))
-    return changed
+        period = config.calendar.parse(entry.period)
+        unread = period < first or (since is not None and (period < since or entry.kind == "baseline"))
+        if entry.tally and not unread:
+            found.append(Change(entry, entry.tally, tally_of(period, extract, config)))
+    return found
 
 
-def correction_alert(changed: list[tuple[Entry, Tally]]) -> Alert:
-    def one(entry: Entry, now: Tally) -> str:
-        then = entry.tally or Tally()
-        place = f"the baseline to {entry.period}" if entry.kind == "baseline" else entry.period
-        return f"{place} ({now.rows - then.rows:+,} patients, {now.events - then.events:+,} events)"
+def changed_entries(line: list[Entry], extract: Extract, config: Config, since: int | None) -> list[Change]:
+    return [change for change in compared(line, extract, config, since) if change.then != change.now]
 
-    more = f" and {len(changed) - _LISTED} more" if len(changed) > _LISTED else ""
+
+def correction_alert(changed: list[Change]) -> Alert:
     return Alert(
         kind="rows-changed",
-        text=f"Rows changed after they were recorded: {', '.join(one(*each) for each in changed[:_LISTED])}{more}. "
-        f"Past decisions stand; `dynupdate backfill --redo-from {changed[0][0].period}` recomputes them.",
+        text=f"Rows changed after they were recorded: {_listed(changed)}. The next update learns from them as they "
+        f"are now. Past decisions stand; `dynupdate backfill --redo-from {changed[0].entry.period}` recomputes them.",
     )
+
+
+def relearning(changed: list[Change], before: Relearnt | None, config: Config) -> Relearnt | None:
+    """What the updater will have learnt again, once it has caught up with these corrections."""
+    firsts = [config.calendar.parse(change.entry.period) for change in changed[:1]] + ([before.first] if before else [])
+    corrections = digest("".join(change.entry.period + change.now.fingerprint for change in changed))
+    return Relearnt(first=min(firsts), corrections=corrections) if firsts else None
+
+
+def check_population(periods: list[Change], accepted: Mapping[str, Tally]) -> None:
+    """Against the rows as a person last accepted them, or else as they were recorded."""
+    periods = [each._replace(then=accepted.get(each.entry.period, each.then)) for each in periods]
+    baseline = [each for each in periods if each.entry.kind == "baseline"]
+    if _other_patients(baseline) or _other_patients(periods) or any(map(_other_outcome, baseline)):
+        changed = [each for each in periods if each.then != each.now]
+        raise InputError(
+            f"The recorded periods have changed beyond ordinary corrections: {_listed(changed)}. If the extract or its "
+            "query is wrong, correct it. If these are the right patients, either recompute the history with "
+            f"`dynupdate backfill --redo-from {changed[0].entry.period}`, or let it stand with `dynupdate accept`."
+        )
+
+
+def _other_patients(periods: list[Change]) -> bool:
+    differing = sum(abs(each.now.rows - each.then.rows) for each in periods)
+    return differing > max(_ORDINARY * sum(each.then.rows for each in periods), _FEW)
+
+
+def _other_outcome(baseline: Change) -> bool:
+    """Late outcomes add events, but they do not double those of a whole baseline."""
+    then, now = baseline.then.events, baseline.now.events
+    return abs(now - then) > _FEW and not 0.6 * then <= now <= 2 * then
+
+
+def _listed(changed: list[Change]) -> str:
+    more = f" and {len(changed) - _LISTED} more" if len(changed) > _LISTED else ""
+    return ", ".join(map(str, changed[:_LISTED])) + more

@@ -5,9 +5,13 @@ from dataclasses import replace
 from datetime import date
 from typing import Any, Literal
 
+import pandas as pd
+
 from dynupdate.config import Config
 from dynupdate.errors import InputError
+from dynupdate.job.corrections import changed_entries
 from dynupdate.job.identity import check_identity
+from dynupdate.job.plan import read
 from dynupdate.job.queries import entry_row, existing
 from dynupdate.job.records import record_of
 from dynupdate.job.reporting import refresh_overview
@@ -35,10 +39,7 @@ def decide(
     on_wait: Callable[[], None] = lambda: None,
 ) -> dict[str, Any]:
     """`version` is the challenger that was reviewed, or the version to roll back to."""
-    by, reason = " ".join(by.split()), " ".join(reason.split())
-    for (option, longest), text in zip(_LONGEST.items(), (by, reason), strict=True):
-        if not 0 < len(text) <= longest or not text.isprintable():
-            raise InputError(f"{option} goes on the record: give it 1 to {longest:,} printable characters.")
+    by, reason = _signed(by, reason)
     with existing(config) as ledger, writing(ledger, describe, on_wait) as writer:
         history = ledger.history
         check_identity(config, history.line)
@@ -59,6 +60,35 @@ def decide(
             records.append(_record(config, writer, choice, model, by, reason))
         refresh_overview(config, writer, records)
         return entry_row(history.line[-1], history)
+
+
+def accept_rows(
+    config: Config, by: str, reason: str, data: pd.DataFrame | None, on_wait: Callable[[], None]
+) -> dict[str, Any]:
+    """Lets the history stand, and takes today's rows as those that later extracts are held against."""
+    by, reason = _signed(by, reason)
+    with existing(config) as ledger, writing(ledger, describe, on_wait) as writer:
+        history = ledger.history
+        check_identity(config, history.line)
+        records = follow_alias(config, writer)
+        labels = [column.name for column in ledger.model(history.line[-1].champion).encoding.columns if column.levels]
+        changed = changed_entries(history.line, read(config, data, labels=labels), config, None)
+        if not changed:
+            raise InputError("The recorded periods have the rows that they had, so there is nothing to accept.")
+        entry = history.next_entry(history.line, kind="accept", by=by, reason=reason)
+        accepted = {change.entry.period: change.now for change in changed}
+        records.append(writer.log(record_of(config, history, entry, accepted=accepted)))
+        writer.promote(records[-1])
+        refresh_overview(config, writer, records)
+        return entry_row(history.line[-1], history)
+
+
+def _signed(by: str, reason: str) -> tuple[str, str]:
+    by, reason = (" ".join(text.split()) if isinstance(text, str) else "" for text in (by, reason))
+    for (option, longest), text in zip(_LONGEST.items(), (by, reason), strict=True):
+        if not 0 < len(text) <= longest or not text.isprintable():
+            raise InputError(f"{option} goes on the record: give it 1 to {longest:,} printable characters.")
+    return by, reason
 
 
 def follow_alias(config: Config, writer: Writer) -> list[Record]:

@@ -1,5 +1,7 @@
 """What the record says about a config: what may never change under its name, and what may."""
 
+import re
+from pathlib import PurePath
 from typing import Any
 
 from dynupdate.config import Config
@@ -23,6 +25,17 @@ def check_identity(config: Config, line: list[Entry]) -> None:
                 for key in changed
             )
         )
+
+
+def source_of(config: Config, given: bool) -> str:
+    """Where the rows came from. An address could hold a password, and a query's values could name patients."""
+    data = config.data
+    if given:
+        return "a DataFrame"
+    if not data.query:
+        return PurePath(data.source).name
+    query = re.sub(r"(?s)--[^\n]*|/\*.*?\*/|'(?:[^'\\]|\\.)*'|\"[^\"]*\d[^\"]*\"|\b\d[\w.]*", "?", data.query)
+    return f"{' '.join(query.split())[:2000]} (values withheld; digest {digest(data.query)})"
 
 
 def policy_of(config: Config) -> dict[str, Any]:

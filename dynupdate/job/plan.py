@@ -12,17 +12,18 @@ import pandas as pd
 
 from dynupdate.config import Config
 from dynupdate.data.extract import Extract, Wanted, read_extract
-from dynupdate.data.readiness import Waiting, first_waiting
+from dynupdate.data.lag import Filling
+from dynupdate.data.readiness import Reach, Waiting, first_waiting, reach_of
 from dynupdate.errors import InputError
 from dynupdate.job import redo
-from dynupdate.job.corrections import changed_entries, correction_alert
+from dynupdate.job.corrections import check_population, compared, correction_alert, relearning
 from dynupdate.job.early import early_alerts, reference_after
-from dynupdate.job.identity import check_identity
+from dynupdate.job.identity import check_identity, source_of
 from dynupdate.job.intake import Intake
 from dynupdate.job.rules import check_new_rules
 from dynupdate.ledger.entry import Entry
 from dynupdate.ledger.history import History, baseline_of, last_of
-from dynupdate.ledger.record import Alert, Record
+from dynupdate.ledger.record import Alert, Record, Relearnt
 from dynupdate.model.baseline import Baseline
 from dynupdate.model.contract import learn_contract
 from dynupdate.model.learn_columns import under_rules
@@ -58,6 +59,9 @@ class Work:
     baseline: Baseline  # under today's rules for columns
     registered: bool  # else the baseline comes first
     before: Record | None  # of the last period, or the baseline, that is on record
+    reach: Reach
+    relearnt: Relearnt | None  # differs from `before`'s where corrected rows are to be learnt again
+    source: str
 
     @property
     def reference(self) -> Reference | None:
@@ -122,8 +126,11 @@ def pull(config: Config, request: Request, ledger: "Ledger | None") -> Plan:
     if learnt_from is not None:  # new rules are tried on the last recorded period
         since = min(learnt_from, _earliest_reviewed(config, before, first), first if encoding == stored else first - 1)
 
-    if since is not None and config.data.timed:  # recent periods show when events come, and how many are lost
+    if since is not None and before and (config.data.timed or not before.screen):  # for the usual timing and rate
         since = min(since, first - TIMING_YEARS * calendar.per_year)
+
+    if since is not None and before and before.screen:
+        since = min([since, *before.screen.doubted])
 
     labels = [column.name for column in encoding.columns if column.levels] if encoding else ()
     fingerprints = bool(line) or not request.dry
@@ -136,17 +143,34 @@ def pull(config: Config, request: Request, ledger: "Ledger | None") -> Plan:
     if stored and encoding:
         check_new_rules(config, stored, encoding, extract, first - 1)
 
-    waiting = first_waiting(extract, config.data, calendar, first, request.as_of, baseline=before is None)
+    recorded = compared(line, extract, config, checked_since)
+    acceptance = last_of(line, "accept")
+    check_population(recorded, (ledger.record(acceptance).accepted or {}) if ledger and acceptance else {})
+    changed = [each for each in recorded if each.then != each.now]
+
+    reach = reach_of(extract, config.data, calendar, request.as_of, before.filling if before else Filling())
+    waiting = first_waiting(extract, config.data, calendar, first, request.as_of, reach, baseline=before is None)
     last = waiting.period - 1 if limit is None else min(limit, waiting.period - 1)
     alerts = [Alert(kind="note", text=note) for note in extract.notes]
-    if changed := changed_entries(line, extract, config, checked_since):
+    relearnt = relearning(changed, before.relearnt if before else None, config)
+    if before and relearnt != before.relearnt and last >= first and not (request.dry or since is None):
+        extract = read(config, request.data, labels=labels)
+    if changed:
         alerts.append(correction_alert(changed))
     work, breaches, start = None, {}, max(first, config.baseline_until + 1)
     if last >= first:
         _check_extract_reaches_back(config, history.line, extract, learnt_from)
     if last >= first or before:
         intake = Intake(config, extract, encoding or learn_contract(config, extract), last)
-        work = Work(intake, frozen or intake.baseline(waiting.period - 1), bool(frozen), before)
+        work = Work(
+            intake,
+            frozen or intake.baseline(waiting.period - 1),
+            bool(frozen),
+            before,
+            reach,
+            relearnt,
+            source_of(config, request.data is not None),
+        )
         breaches = intake.breaches(range(start, last + 1))
         # A brought model may have been registered before any outcome could test it.
         if frozen and not config.model.fitted and extract.whole and last >= first:

@@ -24,6 +24,7 @@ from dynupdate.monitor.blocks import Scored
 from dynupdate.monitor.impact import impact_of
 from dynupdate.monitor.levels import Levels, read_levels
 from dynupdate.monitor.period import Carried, Evaluation, evaluate
+from dynupdate.monitor.provisional import provisional
 from dynupdate.scoring.columns import Rules, key_of
 from dynupdate.scoring.model import Model
 from dynupdate.update.guards import Decision
@@ -53,7 +54,7 @@ class Recorder:
     def __init__(self, ledger: Ledger, work: Work) -> None:
         self.ledger, self.intake, self.config, self.baseline = ledger, work.intake, work.intake.config, work.baseline
         self.carried = work.before.evaluation.carried if work.before and work.before.evaluation else Carried()
-        self.reference = work.reference
+        self.work, self.reference = work, work.reference
         self._scored: dict[int, Scored] = {}
 
     def evaluate(self, period: int, state: State) -> Evaluation:
@@ -68,6 +69,7 @@ class Recorder:
         config = self.config
         return self._record(
             config.baseline_until,
+            State.at_baseline(self.baseline.model),
             None,
             self.baseline.model,
             kind="baseline",
@@ -80,7 +82,7 @@ class Recorder:
         )
 
     def period_record(
-        self, period: int, state: State, decision: Decision, evaluation: Evaluation, alerts: list[Alert]
+        self, period: int, state: State, after: State, decision: Decision, evaluation: Evaluation, alerts: list[Alert]
     ) -> Record:
         config, history, rows = self.config, self.ledger.history, self.intake.timeline.rows(period)
         label, number, candidate = config.calendar.label(period), len(history.entries), decision.candidate
@@ -91,8 +93,7 @@ class Recorder:
         impact = None
         if candidate:
             fields |= {"parent": history.tip[-1].champion, "challenger": number}
-            after = rows.sample(rows.risks(candidate))
-            impact = impact_of(rows.risks(state.champion), after, config.review.thresholds)
+            impact = impact_of(rows.risks(state.champion), rows.sample(rows.risks(candidate)), config.review.thresholds)
         if decision.promoted:
             in_force_from = config.calendar.start(config.calendar.serves_from(period))
             fields |= {"champion": number, "challenger": None, "in_force_from": in_force_from}
@@ -101,13 +102,20 @@ class Recorder:
         benefit = self.intake.timeline.target.benefit
         alarms = [Alert(kind=DRIFT_ALARM, text=f"{label}: {in_words(*alarm, benefit)}") for alarm in evaluation.alarms]
         self.carried, proposal = evaluation.carried, decision.proposal
-        details = {"guard": decision.guard, "evaluation": evaluation, "impact": impact, "alerts": (*alerts, *alarms)}
+        details = {
+            "guard": decision.guard,
+            "evaluation": evaluation,
+            "impact": impact,
+            "screen": after.screen,
+            "trail": after.trail,
+        }
         if proposal:
             details |= {"tests": proposal.tests, "inestimable": proposal.inestimable}
         reason = decision.reason + _policy_change(history, config)
-        return self._record(period, state.champion, candidate, reason=reason, **fields).model_copy(update=details)
+        record = self._record(period, after, state.champion, candidate, reason=reason, **fields)
+        return record.model_copy(update=details | {"alerts": (*alerts, *alarms, *record.alerts)})
 
-    def _record(self, number: int, old: Model | None, new: Model | None, **fields: Any) -> Record:
+    def _record(self, number: int, state: State, old: Model | None, new: Model | None, **fields: Any) -> Record:
         config, history, flow = self.config, self.ledger.history, self.intake.flow(number)
         entry = history.next_entry(
             history.tip,
@@ -119,7 +127,22 @@ class Recorder:
             **fields,
         )
         self.reference = reference_after(self.intake, self.baseline.model, range(number, number + 1), self.reference)
-        return record_of(config, history, entry, old, new, flow=flow, reference=self.reference)
+        past = self.intake.timeline.known_at(number).without(state.screen.dismissed if state.screen else ())
+        so_far = provisional(past, number, state, config.review)
+        record = record_of(
+            config,
+            history,
+            entry,
+            old,
+            new,
+            flow=flow,
+            reference=self.reference,
+            provisional=so_far,
+            alerts=[Alert(kind="early-warning", text=so_far.warning)] if so_far and so_far.warning else [],
+            filling=self.work.reach.filling,
+            relearnt=self.work.relearnt,
+        )
+        return record.model_copy(update={"fingerprints": record.fingerprints | {"source": self.work.source}})
 
     def _earlier(self, period: int) -> Scored:
         if period not in self._scored:

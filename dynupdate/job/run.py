@@ -5,7 +5,6 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
 from datetime import UTC, date, datetime
 from functools import partial
-from itertools import pairwise
 from typing import Any, TypeVar
 
 from dynupdate.config import Config
@@ -13,13 +12,15 @@ from dynupdate.errors import InputError, UnavailableError, describe_unexpected
 from dynupdate.job import redo
 from dynupdate.job.alerts import standing_alerts
 from dynupdate.job.decisions import follow_alias
+from dynupdate.job.intake import Intake
 from dynupdate.job.plan import Plan, Request, Work, pull
 from dynupdate.job.queries import entry_row, reading
 from dynupdate.job.records import Recorder, record_of
 from dynupdate.job.reporting import refresh_overview
+from dynupdate.job.resume import resume
 from dynupdate.job.stages import Stage, directly
 from dynupdate.ledger.formats import Json
-from dynupdate.ledger.history import History, baseline_of, last_of, serving_from
+from dynupdate.ledger.history import History, serving_from
 from dynupdate.ledger.ledger import FAILURE_TAG, Ledger
 from dynupdate.ledger.location import locate
 from dynupdate.ledger.overview import published_count
@@ -32,6 +33,7 @@ from dynupdate.report.period_chart import CHART, period_chart
 from dynupdate.scoring.model import Model
 from dynupdate.update.step import State, step
 from dynupdate.update.strategies import UPDATERS
+from dynupdate.update.timing import risk_column, with_earlier_horizons
 
 T = TypeVar("T")
 
@@ -109,16 +111,19 @@ class _Run:
     def _record(self, work: Work, periods: range) -> None:
         recorder, state = Recorder(self.ledger, work), None
         if not work.registered:
-            self._commit(recorder.baseline_record(), work.baseline.model)
-        self._amend_contract()
+            model = self._with_horizons(work.baseline.model, work.intake, self.config.baseline_until)
+            self._commit(recorder.baseline_record(), model)
+        self._amend_contract(work, periods.start - 1)
         for done, period in enumerate(periods):
             self.hooks.progress(done, len(periods))
             redoing = self.ledger.history.branch is not None
             if (moved := self._follow_alias()) and redoing:
                 raise InputError("Someone moved `champion` in MLflow, so the redo was given up. Ask for it again.")
             if moved or state is None:
-                self._amend_contract()
-                state = self._restore(period)
+                self._amend_contract(work, period - 1)
+                corrected = state is None and work.before and work.relearnt != work.before.relearnt
+                relearn_from = work.relearnt.first if corrected and work.relearnt else None
+                state = resume(self.ledger, work.intake, self.updater, period, relearn_from)
             state = self._process(period, state, recorder)
 
     def _process(self, period: int, state: State, recorder: Recorder) -> State:
@@ -128,10 +133,15 @@ class _Run:
             "update", label, lambda: step(state, timeline, period, updater, self.config.update)
         )
         alerts = [alert for alert in self.plan.alerts if alert.kind != "note" and period == self.plan.periods[-1]]
-        record = recorder.period_record(period, state, decision, evaluation, alerts)
-        memory = {"updater": updater.name, "state": updater.dump(after.memory)} if updater.stateful else None
-        self._commit(record, decision.candidate, memory)
+        record = recorder.period_record(period, state, after, decision, evaluation, alerts)
+        memory = {"updater": updater.name, "state": updater.dump(after.memory)} if after.memory is not None else None
+        self._commit(
+            record, decision.candidate and self._with_horizons(decision.candidate, recorder.intake, period), memory
+        )
         return after
+
+    def _with_horizons(self, model: Model, intake: Intake, period: int) -> Model:
+        return with_earlier_horizons(model, self.config.data.earlier_horizons, intake.timeline.known_at(period), period)
 
     def _commit(self, record: Record, model: Model | None = None, memory: Json | None = None) -> None:
         subject, charts = record.entry.period, {CHART: period_chart(record)} if record.evaluation else {}
@@ -151,18 +161,6 @@ class _Run:
             self._keep(record)
         return bool(records)
 
-    def _restore(self, period: int) -> State:
-        """The state in which the last recorded period, and any decisions since, left things."""
-        line = self.ledger.history.tip
-        done = last_of(line, "period") or baseline_of(line)
-        # Making the challenger champion agrees with the strategy; any other move overrules it.
-        overruled = any(
-            entry.kind in ("rollback", "alias", "redo") and entry.in_force_from and entry.champion != before.challenger
-            for before, entry in pairwise(line[line.index(done) :])
-        )
-        state = self.ledger.state_at(self.config.calendar.start(period))
-        return replace(state, memory=self.ledger.memory(done, self.updater), overruled=overruled)
-
     def _begin_redo(self, start: str) -> None:
         history, through = self.ledger.history, self.config.calendar.label(self.plan.periods.stop - 1)
         before = history.before(start) or history.line  # with nothing kept, the new baseline follows at once
@@ -171,14 +169,16 @@ class _Run:
             raise InputError(f"The redo would build on version {version}, which was deleted; choose another period.")
         self._commit(record_of(self.config, history, entry))
 
-    def _amend_contract(self) -> None:
+    def _amend_contract(self, work: Work, period: int) -> None:
         history = self.ledger.history
         champion = self.ledger.model(history.tip[-1].champion)
         amended = replace(champion, encoding=under_rules(champion.encoding, self.config.rules))
+        if set(dict(champion.earlier)) != set(map(risk_column, self.config.data.earlier_horizons)):
+            amended = self._with_horizons(amended, work.intake, period)
         if amended == champion:
             return
         pairs = zip(champion.encoding.columns, amended.encoding.columns, strict=True)
-        columns = ", ".join(f"`{new.name}`" for old, new in pairs if old != new)
+        columns = ", ".join(f"`{new.name}`" for old, new in pairs if old != new) or "earlier horizons"
         entry = history.next_entry(
             history.tip,
             kind="contract",
@@ -198,7 +198,8 @@ def _result(config: Config, plan: Plan, history: History, records: list[Record],
     standing = [*plan.alerts, *standing_alerts(history, plan.waiting)]
     for alert in standing:
         hooks.on_alert(alert)
-    past = [alert for record in records for alert in record.alerts if alert.kind != DRIFT_ALARM]
+    past = [alert for record in records for alert in record.alerts if alert.kind not in (DRIFT_ALARM, "early-warning")]
+    past += [alert for record in records[-1:] for alert in record.alerts if alert.kind == "early-warning"]
     if periods := [record for record in records if record.evaluation]:  # a long backfill's old alarms would bury these
         past += [Alert(kind=DRIFT_ALARM, text=text) for text in periods[-1].last_years_alarms(config.calendar)]
     return RunResult(

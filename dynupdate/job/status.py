@@ -14,6 +14,7 @@ from dynupdate.job.queries import entry_row, reading
 from dynupdate.ledger.history import History, last_of, serving_from
 from dynupdate.ledger.location import locate
 from dynupdate.ledger.record import DRIFT_ALARM, Alert
+from dynupdate.monitor.provisional import Provisional
 
 
 @dataclass(frozen=True)
@@ -36,10 +37,13 @@ class Status:
     ready: list[str]  # the periods that a run would process
     waiting: NextPeriod | None  # None if the source cannot be read
     alerts: list[Alert]
+    provisional: Provisional | None  # events so far in the periods that have not matured
+    outcome_lag: str | None  # how the data show outcomes to be late
 
 
 def status(config: Config, as_of: date, data: pd.DataFrame | None = None) -> Status:
     alerts: list[Alert] = []
+    so_far = None
     with reading(config) as ledger:
         history = ledger.completed() if ledger else History()
         line, done = history.line, last_of(history.line, "period")
@@ -47,6 +51,8 @@ def status(config: Config, as_of: date, data: pd.DataFrame | None = None) -> Sta
         if ledger and line:
             record = ledger.record(done or line[0])
             alerts += [alert for alert in record.alerts if alert.kind == "update-held" and not line[-1].by]
+            if (so_far := record.provisional) and so_far.warning:
+                alerts.append(Alert(kind="early-warning", text=so_far.warning))
             alerts += [Alert(kind=DRIFT_ALARM, text=text) for text in record.last_years_alarms(config.calendar)]
             alias = ledger.aliases.get("champion")
             if ledger.unfinished() or history.branch is not None:
@@ -88,4 +94,6 @@ def status(config: Config, as_of: date, data: pd.DataFrame | None = None) -> Sta
         ready=ready,
         waiting=NextPeriod(config.calendar.label(waiting.period), waiting.until, waiting.reason) if waiting else None,
         alerts=list(dict.fromkeys(alerts)),
+        provisional=so_far,
+        outcome_lag=plan.work.reach.late if plan and plan.work else None,
     )

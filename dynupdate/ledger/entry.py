@@ -9,7 +9,8 @@ from dynupdate.data.extract import Tally
 from dynupdate.ledger.formats import Document
 
 # `alias`: someone moved the champion in MLflow. `contract`: the config's column rules changed.
-Kind = Literal["baseline", "period", "contract", "redo", "approve", "reject", "rollback", "alias"]
+# `accept`: a person let the history stand, though its rows had changed beyond ordinary corrections.
+Kind = Literal["baseline", "period", "contract", "redo", "approve", "reject", "rollback", "alias", "accept"]
 RECORD, MEMORY, EQUATION = "record.json", "memory.json", "model/equation.json"  # among a run's artifacts
 
 

@@ -18,7 +18,7 @@ def _memory_names_its_updater(old: Json) -> Json:
 
 
 def _identity_marks_what_it_lacks(old: Json) -> Json:
-    return old | {"identity": old["identity"] and {"competing": UNRECORDED} | old["identity"]}
+    return old | {"identity": old["identity"] and dict.fromkeys(["competing", "date"], UNRECORDED) | old["identity"]}
 
 
 # By kind of document and the format that it upgrades from. A format that only added fields with defaults needs none.

@@ -31,6 +31,7 @@ class Ledger:
         self.aliases: dict[str, int] = {}
         self.models: dict[int, Model] = {}  # those read or written so far
         self._deleted = False
+        self._last_read: Record | None = None  # several steps of a run ask for the newest
         self.reload()
 
     def reload(self) -> None:
@@ -89,7 +90,9 @@ class Ledger:
         return bool(entries) and self.store.client.get_run(entries[-1].run_id).info.status != "FINISHED"
 
     def record(self, entry: Entry) -> Record:
-        return Record.model_validate(self._document(entry, RECORD) | {"entry": entry})
+        if self._last_read is None or self._last_read.entry != entry:
+            self._last_read = Record.model_validate(self._document(entry, RECORD) | {"entry": entry})
+        return self._last_read
 
     def model(self, number: int) -> Model:
         """The model that this entry registered."""

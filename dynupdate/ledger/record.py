@@ -3,6 +3,8 @@
 from typing import Literal
 
 from dynupdate.data.contract import RowFlow
+from dynupdate.data.extract import Tally
+from dynupdate.data.lag import Filling
 from dynupdate.documents import Part
 from dynupdate.ledger.entry import Entry
 from dynupdate.ledger.formats import Document
@@ -11,7 +13,10 @@ from dynupdate.monitor.case_mix import Reference
 from dynupdate.monitor.impact import Impact
 from dynupdate.monitor.period import Evaluation
 from dynupdate.monitor.profile import WATCHED
+from dynupdate.monitor.provisional import Provisional
 from dynupdate.periods import Calendar
+from dynupdate.update.guards import Trail
+from dynupdate.update.surprise import Screen
 from dynupdate.update.updater import LikelihoodRatio
 
 AlertKind = Literal[
@@ -31,6 +36,13 @@ class Alert(Part):
     text: str
 
 
+class Relearnt(Part):
+    """Recorded periods that the updater has observed again, because their rows were corrected."""
+
+    first: int
+    corrections: str  # a digest of them
+
+
 class Record(Document):
     entry: Entry
     rule: str  # the policy, in words
@@ -47,6 +59,12 @@ class Record(Document):
     impact: Impact | None = None  # of the candidate, on this period's patients
     reference: Reference | None = None  # what early warnings compare with, from now on
     alerts: tuple[Alert, ...] = ()
+    provisional: Provisional | None = None  # of the periods that had not matured yet
+    screen: Screen | None = None
+    trail: Trail = Trail()
+    filling: Filling = Filling()
+    relearnt: Relearnt | None = None
+    accepted: dict[str, Tally] | None = None  # by period: the rows that a person accepted
 
     def last_years_alarms(self, calendar: Calendar) -> list[str]:
         watches = self.evaluation.carried.watches if self.evaluation else {}

@@ -17,6 +17,7 @@ _DONE = {
     "reject": "rejected the proposed update",
     "rollback": "rolled the model back",
     "alias": "moved the champion",
+    "accept": "accepted the changed rows of recorded periods",
 }
 
 
@@ -47,6 +48,12 @@ class FrontPage:
     today: date
 
     @property
+    def event(self) -> str:
+        settings = self.latest.settings
+        benefit = ", which is a benefit" if settings.get("event_is") == "benefit" else ""
+        return f"{settings.get('event_name', 'the event')} within {settings['horizon']}{benefit}"
+
+    @property
     def head(self) -> Entry:
         return self.history.line[-1]
 
@@ -67,7 +74,7 @@ class FrontPage:
             return Announcement(headline, detail, self.change.entry)
         if head.by:
             detail = f"{head.by} {_DONE[head.kind]} on {day(head.at)}."
-            verb = "stays" if head.kind == "reject" else "is now"
+            verb = "stays" if head.kind in ("reject", "accept") else "is now"
             return Announcement(f"Decision made: version {champion} {verb} champion", detail, head)
         if head.kind == "baseline":
             detail = "No later period is ready yet."
@@ -120,13 +127,15 @@ class FrontPage:
     @property
     def data_age(self) -> str:
         period = self.calendar.parse((last_of(self.history.line, "baseline", "period") or self.head).period)
-        end = self.calendar.end(period)
+        end, later = self.calendar.end(period), "Any change in outcomes since then cannot show yet."
+        if self.latest.provisional:
+            later = "Later patients have provisional figures, further on."
         months = (self.today.year - end.year) * 12 + self.today.month - end.month
         months = max(months if self.today.day >= end.day else months - 1, 0)
         age = "1 month" if months == 1 else f"{months} months" if months < 36 else f"{months // 12} years"
         return (
             f"The newest patients counted here arrived by {day(end)}, {age} before this report. Their outcomes were "
-            f"complete on {day(self.calendar.matures(period))}. Any change in outcomes since then cannot show yet."
+            f"complete on {day(self.calendar.matures(period))}. {later}"
         )
 
 

@@ -20,6 +20,9 @@ class Model:
     encoding: Encoding
     coefficients: tuple[float, ...]
     standard_errors: tuple[float, ...] | None = None
+    # The risk by an earlier horizon is risk x expit(its intercept here + timing_slope x log odds).
+    earlier: tuple[tuple[str, float], ...] = ()  # shortest first, each under the name of its column
+    timing_slope: float = 0.0
 
     @cached_property
     def vector(self) -> NDArray[np.float64]:
@@ -53,12 +56,20 @@ class Model:
         risks = np.exp(-np.logaddexp(0, -(x @ self.vector)))
         return np.where(problems.codes > 0, np.nan, risks), problems
 
+    def earlier_risks(self, risks: NDArray[np.float64]) -> dict[str, NDArray[np.float64]]:
+        """From the risks at the horizon."""
+        inside = np.clip(risks, 1e-12, 1 - 1e-12) if self.earlier else risks[:0]
+        shift = self.timing_slope * np.log(inside / (1 - inside))
+        return {name: risks / (1 + np.exp(-intercept - shift)) for name, intercept in self.earlier}
+
     def to_json(self) -> dict[str, Any]:
         names, intervals = self.encoding.names, self.intervals()
         return {
             "coefficients": self.named,
             "standard_errors": self.standard_errors and dict(zip(names, self.standard_errors, strict=True)),
             "intervals": intervals and dict(zip(names, intervals, strict=True)),
+            "earlier": dict(self.earlier),
+            "timing_slope": self.timing_slope,
             "encoding": asdict(self.encoding),
         }
 
@@ -66,4 +77,11 @@ class Model:
     def from_json(cls, document: dict[str, Any]) -> Self:
         encoding, errors = Encoding.from_json(document["encoding"]), document["standard_errors"]
         coefficients = tuple(document["coefficients"][name] for name in encoding.names)
-        return cls(encoding, coefficients, errors and tuple(errors[name] for name in encoding.names))
+        errors = errors and tuple(errors[name] for name in encoding.names)
+        return cls(
+            encoding,
+            coefficients,
+            errors,
+            tuple(document.get("earlier", {}).items()),
+            document.get("timing_slope", 0.0),
+        )

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property
-from math import exp, hypot, isfinite, isnan, nan, sqrt
+from math import copysign, exp, hypot, isfinite, isnan, log, nan, sqrt
 from statistics import NormalDist
 from typing import NamedTuple
 
@@ -116,6 +116,18 @@ def poisson_ratio(observed: float, expected: float, confidence: float) -> Measur
     low = float(gammaincinv(observed, (1 - confidence) / 2)) if observed else 0.0
     high = float(gammaincinv(observed + 1, (1 + confidence) / 2))
     return Measure(observed / expected, low / expected, high / expected)
+
+
+def excess_events(observed: float, expected: float, patients: float, variance: float = 0.0) -> float:
+    """Observed less expected events in standard errors, by the binomial deviance, which suits small counts too.
+
+    `variance` is that of the expected events themselves, in log odds.
+    """
+    if not 0 < expected < patients:
+        return 0.0
+    sides = ((observed, expected), (patients - observed, patients - expected))
+    deviance = 2 * sum(seen * log(seen / foretold) for seen, foretold in sides if seen > 0)
+    return copysign(sqrt(max(deviance, 0) / (1 + variance * expected * (1 - expected / patients))), observed - expected)
 
 
 def _mean(values: Floats, sample: Sample, z: float, lowest: float, highest: float) -> Measure:

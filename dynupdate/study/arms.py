@@ -86,7 +86,9 @@ def grid(
     arms = in_order(arms)
     if len(arms) > MAX_ARMS:
         raise InputError(f"The grid has {len(arms):,} arms, over the limit of {MAX_ARMS:,}; ask for fewer sizes.")
-    return arms, [f"{name} is left out: {reason.rstrip('.')}." for name, reason in refused.items()]
+    notes = [f"{name} is left out: {reason.rstrip('.')}." for name, reason in refused.items()]
+    own = [name for name in names if name not in STRATEGIES and windows]
+    return arms, [*notes, *(f"`windows` does not apply to {name}, which chooses its own rows." for name in own)]
 
 
 def updaters_of(strategies: Iterable[str | Updater] | None) -> dict[str, Updater]:
@@ -95,8 +97,10 @@ def updaters_of(strategies: Iterable[str | Updater] | None) -> dict[str, Updater
     for each in _listed(strategies):
         updater = UPDATERS[Arm.named(each).strategy] if isinstance(each, str) else each
         name = getattr(updater, "name", None)
-        if not (isinstance(updater, Updater) and isinstance(name, str) and re.fullmatch(r"\w[\w -]{0,59}", name)):
-            raise InputError("A strategy is a name, or an instance of dynupdate.Updater with a `name` like my-update.")
+        if not isinstance(updater, Updater):
+            raise InputError("A strategy is a name, or an instance of your subclass of dynupdate.Updater: Mine().")
+        if not (isinstance(name, str) and re.fullmatch(r"\w[\w -]{0,59}", name)):
+            raise InputError(f"Give {type(updater).__name__} a class attribute with a `name` like my-update.")
         if (UPDATERS | updaters).get(name, updater) is not updater:
             raise InputError(f'Two strategies are called "{name}"; give your updater another `name`.')
         updaters[name] = updater

@@ -16,8 +16,7 @@ from dynupdate.job.plan import Request, pull
 from dynupdate.model.baseline import Baseline, fit_baseline
 from dynupdate.stats.logistic import Floats
 from dynupdate.stats.metrics import Sample
-from dynupdate.study.paper import as_in_the_paper, unguarded
-from dynupdate.update.guards import guarded
+from dynupdate.study.paper import as_in_the_paper, unguarded_step
 from dynupdate.update.step import State, step
 from dynupdate.update.target import Rows
 from dynupdate.update.timeline import Timeline
@@ -62,12 +61,12 @@ class Backtest:
 
     def replay(self, arms: Sequence[tuple[Updater, Policy]]) -> list[Course]:
         """The live job's step, over every period. The arms advance together, so that they share each window's fits."""
-        timeline, judge = self.timeline.unshared(), unguarded if self.as_published else guarded
+        timeline, advance = self.timeline.unshared(), unguarded_step if self.as_published else step
         courses, states = [Course() for _ in arms], [State.at_baseline(self.baseline.model)] * len(arms)
         for period in self.periods:
             for position, (arm, course) in enumerate(zip(arms, courses, strict=True)):
                 course.states.append(State(self.baseline.model, states[position].serving))
-                decision, states[position] = step(states[position], timeline, period, *arm, judge)
+                decision, states[position] = advance(states[position], timeline, period, *arm)
                 course.actions.append(decision.action)
                 course.reasons.append(decision.reason)
                 course.guarded.append(decision.guard)

@@ -6,11 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from dynupdate.config.update import Policy
 from dynupdate.periods import Calendar
 from dynupdate.stats.logistic import Floats, derivatives, independent_columns
-from dynupdate.update.guards import Decision, guarded
+from dynupdate.update.guards import Decision, Trail, guarded
+from dynupdate.update.step import State, carried_out, not_due
 from dynupdate.update.timeline import Timeline
-from dynupdate.update.updater import Occasion, Updater
+from dynupdate.update.updater import Occasion, Updater, checked_proposal
 from dynupdate.update.window import Fitted, Window
 
 
@@ -26,13 +28,21 @@ def as_in_the_paper(timeline: Timeline) -> Timeline:
     return replace(timeline.unshared().matured_only(), calendar=Calendar(timeline.calendar.unit), window_type=GlmWindow)
 
 
-def unguarded(updater: Updater, memory: Any, occasion: Occasion) -> Decision:
+def unguarded_step(
+    state: State, timeline: Timeline, period: int, updater: Updater, policy: Policy
+) -> tuple[Decision, State]:
+    occasion = Occasion(period, timeline.known_at(period), state.champion, state.baseline, policy)
+    memory = updater.observe(state.memory, occasion)
+    decision = not_due(occasion) or _unguarded(updater, memory, occasion)
+    return decision, replace(carried_out(decision, state, occasion), memory=memory)
+
+
+def _unguarded(updater: Updater, memory: Any, occasion: Occasion) -> Decision:
     if not occasion.window.patients:
-        return guarded(updater, memory, occasion)
-    proposal = updater.propose(memory, occasion)
-    return Decision(
-        proposal.action, proposal.reason, proposal, occasion.champion.with_coefficients(proposal.coefficients)
-    )
+        return guarded(updater, memory, occasion, Trail())
+    proposal = checked_proposal(updater, memory, occasion)
+    candidate = occasion.champion.with_coefficients(proposal.coefficients)
+    return Decision(proposal.action, proposal.reason, proposal, candidate)
 
 
 def fit_like_glm(x: Floats, y: Floats, offset: Floats | None = None, weights: Floats | None = None) -> Floats:

@@ -1,6 +1,6 @@
 """A finished study. Only `predictions` gives anything about one patient."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -79,7 +79,12 @@ class Study:
         if len(briers) < len(self.results):
             unbeaten = list(not_beaten(np.array(list(briers.values())), self.backtest.patients))
         tied = [arm for arm, kept in zip(briers, unbeaten, strict=True) if kept]
-        return recommend(briers, tied, self.backtest.patients, self.config.update, as_published=self.as_published)
+        advice = recommend(briers, tied, self.backtest.patients, self.config.update, as_published=self.as_published)
+        if len(briers) == len(self.results):
+            return advice
+        best = Arm(*self.summary_with_never.nsmallest(1, "brier")[list(Arm._fields)].iloc[0])
+        own = f"This leaves out your own updater, which no config can name. The lowest Brier score of all: {best}."
+        return replace(advice, reasons=(own, *(advice.reasons if len(briers) > 1 else ())))
 
     @cached_property
     def tables(self) -> dict[str, pd.DataFrame]:

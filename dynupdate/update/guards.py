@@ -1,15 +1,17 @@
 """Whether an update goes ahead. No guard looks at how well it fits its own data: it wins there by construction."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from dynupdate.config.update import Policy, has_window
 from dynupdate.scoring.model import Model
 from dynupdate.stats.logistic import Floats, expit
-from dynupdate.update.updater import HELD, KEEP, Occasion, Proposal, Updater, with_priors_named
+from dynupdate.update.updater import HELD, KEEP, Occasion, Proposal, Updater, checked_proposal, with_priors_named
 from dynupdate.update.window import Window
+
+_RECENT_YEARS = 3
 
 
 @dataclass(frozen=True)
@@ -25,12 +27,28 @@ class Decision:
         return self.action not in (KEEP, HELD)
 
 
-def guarded(updater: Updater, memory: Any, occasion: Occasion) -> Decision:
+class Trail(NamedTuple):
+    """Where recent champions stood: their mean log odds above the baseline's, on entering each period."""
+
+    heights: tuple[tuple[int, float], ...] = ()
+    since: int | None = None  # the first period after a person last approved a candidate
+
+    def after(self, occasion: Occasion, *, overruled: bool, approved: bool) -> "Trail":
+        """A person who puts back another model has turned the recent champions down."""
+        period, per_year = occasion.period, occasion.past.calendar.per_year
+        heights = tuple(each for each in self.heights if not overruled and each[0] > period - _RECENT_YEARS * per_year)
+        if occasion.window.patients:
+            heights += ((period, round(_height(occasion.champion.vector, occasion), 4)),)
+        return Trail(heights, period if approved else self.since)
+
+
+def guarded(updater: Updater, memory: Any, occasion: Occasion, trail: Trail, doubt: str = "") -> Decision:
+    """`doubt` says why the latest periods are set aside, if they are."""
     policy, window, current = occasion.policy, occasion.window, occasion.champion.vector
     windowed = has_window(policy.strategy)
     if windowed and (cause := _too_few(window, policy)):
         return Decision(HELD, f"Held: {cause}.", guard=True)
-    proposal = updater.propose(memory, occasion)
+    proposal = checked_proposal(updater, memory, occasion)
     reason, with_prior = with_priors_named(proposal.reason, proposal.inestimable), bool(proposal.inestimable)
     if proposal.action == KEEP:
         return Decision(KEEP, reason, proposal, guard=with_prior)
@@ -41,7 +59,10 @@ def guarded(updater: Updater, memory: Any, occasion: Occasion) -> Decision:
     ):
         return Decision(HELD, f"Held: {cause}.", proposal, guard=True)
     candidate = occasion.champion.with_coefficients(proposal.coefficients, proposal.standard_errors)
-    if cause := _too_large(proposal, window, current, policy):
+    if doubt:
+        remedy = "If the outcomes are wrong, correct them; if they are right, approve the challenger"
+        return Decision(HELD, f"Set aside as surprising: {doubt}. {remedy}. {reason}", proposal, candidate, guard=True)
+    if cause := _too_large(proposal, occasion, trail):
         return Decision(HELD, f"Held for a person to decide: {cause}. {reason}", proposal, candidate, guard=True)
     if policy.promotion == "review":
         return Decision(HELD, f"Held for review. {reason}", proposal, candidate, with_prior)
@@ -80,8 +101,19 @@ def _reversed_ranking(proposal: Proposal, window: Window, current: Floats) -> st
     return None
 
 
-def _too_large(proposal: Proposal, window: Window, current: Floats, policy: Policy) -> str | None:
-    shift = float(window.log_odds(proposal.coefficients - current).mean())
-    if abs(shift) > policy.max_shift:
-        return f"the mean log odds would move by {shift:+.2f}, past the limit of {policy.max_shift:g}"
-    return None
+def _too_large(proposal: Proposal, occasion: Occasion, trail: Trail) -> str | None:
+    """In one step or over a year. The way back to where a recent champion stood is always open."""
+    limit, height = occasion.policy.max_shift, _height(proposal.coefficients, occasion)
+    step = height - _height(occasion.champion.vector, occasion)
+    start = max(occasion.period - occasion.past.calendar.per_year + 1, trail.since or -np.inf)
+    in_a_year = height - next((then for period, then in trail.heights if period >= start), height)
+    if max(abs(step), abs(in_a_year)) <= limit:
+        return None
+    if any(abs(height - then) <= limit / 3 for _, then in trail.heights):
+        return None
+    move = f"{step:+.2f}" if abs(step) > limit else f"{in_a_year:+.2f} within a year"
+    return f"the mean log odds would move by {move}, past the limit of {limit:g}"
+
+
+def _height(coefficients: Floats, occasion: Occasion) -> float:
+    return float(occasion.window.mean_terms @ (coefficients - occasion.baseline.vector))

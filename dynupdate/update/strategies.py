@@ -58,6 +58,8 @@ def shrunken_refit(window: Window, current: Floats) -> Proposal:
 
 
 class OnWindow(Updater):
+    learns_early = False
+
     def __init__(self, name: str, update: Callable[[Window, Floats], Proposal]) -> None:
         self.name, self.update = name, update
 
@@ -71,7 +73,7 @@ class ClosedTest(Updater):
     Its alpha holds per look, so over years it will change a model that has not drifted.
     """
 
-    name = "closed-test"
+    name, learns_early = "closed-test", False
 
     def propose(self, memory: None, occasion: Occasion) -> Proposal:
         from scipy.special import chdtrc

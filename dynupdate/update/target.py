@@ -34,8 +34,10 @@ class Rows:
     event_time: Floats = field(default_factory=partial(np.array, np.nan))  # as a share of the horizon
 
     def __post_init__(self) -> None:
-        for name in ("weight", "elapsed", "event_time"):
-            object.__setattr__(self, name, np.broadcast_to(getattr(self, name), self.y.shape))
+        # Views that cannot be written to, since every arm of a study is handed the same rows.
+        for each in fields(self):
+            shape = self.x.shape if each.name == "x" else self.y.shape
+            object.__setattr__(self, each.name, np.broadcast_to(getattr(self, each.name), shape))
 
     @classmethod
     def none(cls, terms: int) -> "Rows":
@@ -55,6 +57,10 @@ class Rows:
     @cached_property
     def lost(self) -> int:
         return int((self.weight == 0).sum())
+
+    @cached_property
+    def totals(self) -> Floats:
+        return np.asarray(self.x.sum(axis=0))
 
     @cached_property
     def worth(self) -> Floats:

@@ -1,10 +1,10 @@
 """The rows of each period, on their calendar."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import date
 from math import inf, sqrt
-from typing import Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
@@ -12,7 +12,8 @@ from dynupdate.periods import Calendar
 from dynupdate.update.target import Followed, Rows, Target
 from dynupdate.update.window import Window
 
-TIMING_YEARS = 3  # of matured periods, from which the timing of events is learnt
+T = TypeVar("T")
+TIMING_YEARS = 3  # of matured periods, from which the usual timing and rate of events are learnt
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -24,21 +25,35 @@ class Timeline:
     baseline_fitted: bool = True  # false where the user brought the model
     target: Target = field(default_factory=Target)
     _followed: Mapping[int, Followed] = field(default_factory=dict)  # for `pending`; empty with a bare flag
+    holds: Mapping[int, str] = field(default_factory=dict)  # why a period's predictors cannot be learnt from
     window_type: type[Window] = Window
     _last_known: float = inf
-    _windows: dict[tuple[int, int], Window] = field(default_factory=dict)
-    _pending: dict[int, list[Rows]] = field(default_factory=dict)
+    _aside: frozenset[int] = frozenset()  # periods that count as empty
+    _shared: dict[int, dict[Hashable, Any]] = field(default_factory=dict)  # work on the latest period
 
     def known_at(self, period: int) -> Self:
         """The timeline as it stood when `period` matured. This is all that an updater is handed."""
         return replace(self, _last_known=min(period, self._last_known))
 
+    def without(self, periods: Collection[int]) -> Self:
+        return replace(self, _aside=self._aside.union(periods)) if periods else self
+
     def matured_only(self) -> Self:
         return replace(self, _followed={})
 
     def unshared(self) -> Self:
-        """With a store of windows of its own, for another thread."""
-        return replace(self, _windows={}, _pending={})
+        """With a store of work of its own, for another thread."""
+        return replace(self, _shared={})
+
+    def once(self, period: int, key: Hashable, work: Callable[[], T]) -> T:
+        """Arms that advance together share their work on a period. That on other periods is let go."""
+        if period not in self._shared:
+            self._shared.clear()
+        done = self._shared.setdefault(period, {})
+        if (key, self._aside) not in done:
+            done[key, self._aside] = work()
+        result: T = done[key, self._aside]
+        return result
 
     @property
     def first(self) -> int:
@@ -46,7 +61,7 @@ class Timeline:
 
     def rows(self, period: int) -> Rows:
         self._check_known(period)
-        return self._rows[period] if period in self._rows else Rows.none(len(self.terms))
+        return self._rows[period] if period in self._rows and period not in self._aside else Rows.none(len(self.terms))
 
     def between(self, first: int, last: int) -> list[Rows]:
         return [self.rows(period) for period in range(first, last + 1)]
@@ -61,27 +76,23 @@ class Timeline:
         """
         if not self._followed:
             return []
-        period = int(self._last_known)
-        if period not in self._pending:
-            cut_off, none = self.calendar.cut_off(period), Rows.none(len(self.terms))
-            usual = self._share_lost(range(period - self.calendar.per_year + 1, period + 1), cut_off)[0]
-            found = []
-            for later in range(period + 1, self.calendar.containing(cut_off) + 1):
-                share, patients = self._share_lost([later], cut_off)
-                up_to_date = patients and share <= usual + 0.02 + 3 * sqrt((usual + 1 / patients) / patients)
-                found.append(self.target.rows(self._followed[later], cut_off) if up_to_date else none)
-            self._pending.clear()
-            self._pending[period] = found
-        return self._pending[period]
+        period, none = int(self._last_known), Rows.none(len(self.terms))
+        every = replace(self, _aside=frozenset()).once(period, "pending", lambda: self._cut(period))
+        return [none if rows is None or later in self._aside else rows for later, rows in every.items()]
 
     def window(self, period: int, size: int) -> Window:
-        """The `size` periods up to `period`. Arms that advance together share it; older windows are let go."""
+        """The `size` periods up to `period`."""
         self._check_known(period)
-        if (period, size) not in self._windows:
-            if any(end != period for end, _ in self._windows):
-                self._windows.clear()
-            self._windows[period, size] = self.window_type(self.between(period - size + 1, period), self.terms)
-        return self._windows[period, size]
+        return self.once(period, size, lambda: self.window_type(self.between(period - size + 1, period), self.terms))
+
+    def _cut(self, period: int) -> dict[int, Rows | None]:
+        cut_off, found = self.calendar.cut_off(period), {}
+        usual = self._share_lost(range(period - self.calendar.per_year + 1, period + 1), cut_off)[0]
+        for later in range(period + 1, self.calendar.containing(cut_off) + 1):
+            share, patients = self._share_lost([later], cut_off)
+            up_to_date = patients and share <= usual + 0.02 + 3 * sqrt((usual + 1 / patients) / patients)
+            found[later] = self.target.rows(self._followed[later], cut_off) if up_to_date else None
+        return found
 
     def _check_known(self, period: int) -> None:
         if period > self._last_known:

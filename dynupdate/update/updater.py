@@ -1,9 +1,12 @@
 """What an updater is given, and what it returns."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
+
 from dynupdate.config.update import Policy
+from dynupdate.errors import InputError
 from dynupdate.scoring.model import Model
 from dynupdate.stats.logistic import Floats
 from dynupdate.update.timeline import Timeline
@@ -59,6 +62,7 @@ class Updater:
 
     name: str
     stateful = False  # a live job stores its memory with each period, and shows it every past period when it has none
+    learns_early = True  # it may look at `occasion.past.pending()`, which takes time to prepare
 
     def observe(self, memory: Any, occasion: Occasion) -> Any:
         """The memory after one more period. It is called for every period, whether an update is due or not."""
@@ -73,6 +77,16 @@ class Updater:
 
     def load(self, stored: Any) -> Any:
         return stored
+
+
+def checked_proposal(updater: Updater, memory: Any, occasion: Occasion) -> Proposal:
+    proposal, terms = updater.propose(memory, occasion), len(occasion.champion.coefficients)
+    if not isinstance(proposal, Proposal) or np.shape(proposal.coefficients) != (terms,):
+        raise InputError(
+            f'The updater "{updater.name}" must return a dynupdate.Proposal with a flat list of {terms} coefficients, '
+            f"and did not for {occasion.past.calendar.label(occasion.period)}."
+        )
+    return replace(proposal, coefficients=np.asarray(proposal.coefficients, dtype=np.float64))
 
 
 def with_priors_named(reason: str, inestimable: tuple[str, ...]) -> str:

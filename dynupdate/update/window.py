@@ -24,6 +24,7 @@ class Window:
     def __init__(self, periods: Sequence[Rows], terms: Sequence[str]) -> None:
         self.periods, self.terms = periods, terms
         self.y = np.concatenate([rows.y for rows in periods])
+        self.y.flags.writeable = False
         self.patients, self.events = len(self.y), int(self.y.sum())
         self.lost = sum(rows.lost for rows in periods)
         self.weights = np.concatenate([rows.worth for rows in periods]) if self.lost else None
@@ -35,7 +36,13 @@ class Window:
 
     @cached_property
     def x(self) -> Floats:
-        return np.concatenate([rows.x.T for rows in self.periods], axis=1).T
+        x = np.concatenate([rows.x.T for rows in self.periods], axis=1).T
+        x.flags.writeable = False
+        return x
+
+    @cached_property
+    def mean_terms(self) -> Floats:
+        return np.asarray(np.sum([rows.totals for rows in self.periods], axis=0) / max(self.patients, 1))
 
     def log_odds(self, coefficients: Floats) -> Floats:
         return np.concatenate([rows.x @ coefficients for rows in self.periods])

@@ -120,7 +120,7 @@ def test_a_large_move_becomes_the_challenger_and_the_limit_is_a_setting():
 
 def test_a_constant_predictor_is_named_and_lowers_the_closed_tests_df():
     later = cohort(1, CURRENT * [1, 2, -1, 1])
-    later.x[:, 3] = 0
+    later = replace(later, x=later.x * [1, 1, 1, 0])
     (result,) = run([later], strategy="closed-test", window=1)
     assert [test.df for test in result.decision.proposal.tests] == [3, 2, 1]
     assert "`flag`" in result.decision.reason and result.champion[3] == pytest.approx(CURRENT[3])
