@@ -120,8 +120,12 @@ def main() -> None:
             runs = [np.log(feed(seed).to_numpy()) for seed in range(seeds)]
             worst = sorted((run[np.abs(run).argmax()] for run in runs), key=abs)
             outside, last = [int((np.abs(run) > -np.log(0.7)).sum()) for run in runs], np.exp([run[-1] for run in runs])
-            figures = f"{np.exp(worst[seeds // 2]):.2f} | {np.exp(worst[-1]):.2f} | {max(outside)} | {np.count_nonzero(outside)}"
-            print(f"| {name} | {figures} | {last.min():.2f} to {last.max():.2f} |", flush=True)
+            figures = [
+                *(f"{np.exp(worst[place]):.2f}" for place in (seeds // 2, -1)),
+                max(outside),
+                np.count_nonzero(outside),
+            ]
+            print("", name, *figures, f"{last.min():.2f} to {last.max():.2f} |", sep=" | ", flush=True)
 
 
 if __name__ == "__main__":

@@ -55,12 +55,14 @@ def changed_entries(line: list[Entry], extract: Extract, config: Config, since: 
     return [change for change in compared(line, extract, config, since) if change.then != change.now]
 
 
-def correction_alert(changed: list[Change]) -> Alert:
-    return Alert(
-        kind="rows-changed",
-        text=f"Rows changed after they were recorded: {_listed(changed)}. The next update learns from them as they "
-        f"are now. Past decisions stand; `dynupdate backfill --redo-from {changed[0].entry.period}` recomputes them.",
+def correction_alerts(changed: list[Change]) -> list[Alert]:
+    if not changed:
+        return []
+    text = (
+        f"Rows changed after they were recorded: {_listed(changed)}. The next update learns from them as they are now. "
+        f"Past decisions stand; `dynupdate backfill --redo-from {changed[0].entry.period}` recomputes them."
     )
+    return [Alert(kind="rows-changed", text=text)]
 
 
 def relearning(changed: list[Change], before: Relearnt | None, config: Config) -> Relearnt | None:

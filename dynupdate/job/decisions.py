@@ -1,5 +1,6 @@
 """A person's decisions. Each takes effect on the day it is made, and the next run builds on it."""
 
+import re
 from collections.abc import Callable
 from dataclasses import replace
 from datetime import date
@@ -18,11 +19,11 @@ from dynupdate.job.reporting import refresh_overview
 from dynupdate.ledger.ledger import CHALLENGER, CHAMPION, PUBLISHED_TAG
 from dynupdate.ledger.record import Alert, Record
 from dynupdate.ledger.writer import Writer, writing
-from dynupdate.model.learn_columns import under_rules
 from dynupdate.report.descriptions import describe
 
 Choice = Literal["approve", "reject", "rollback"]
 _LONGEST = {"--by": 200, "--reason": 2000}
+_BOUNDS = re.compile(r", flat_beyond=\[[^]]*\]")
 _RULES_KEPT = " (These are the coefficients of version {}, under the present rules for columns.)"
 
 
@@ -113,9 +114,9 @@ def follow_alias(config: Config, writer: Writer) -> list[Record]:
 def _record(config: Config, writer: Writer, kind: str, model: int, by: str, reason: str) -> Record:
     ledger, history = writer.ledger, writer.ledger.history
     old, chosen = ledger.model(history.line[-1].champion), ledger.model(model)
-    new = replace(chosen, encoding=under_rules(chosen.encoding, old.encoding.rules))
+    new = replace(chosen, encoding=old.encoding)
     change: dict[str, Any] = {} if kind == "reject" else {"champion": model, "in_force_from": date.today()}
-    if kind in ("approve", "rollback") and new != chosen:  # its older column rules would score rows that ours refuse
+    if kind in ("approve", "rollback") and new != chosen:  # its older contract would score rows that ours refuse
         change |= {"champion": len(history.entries), "registers": True, "parent": history.entries[model].parent}
         reason += _RULES_KEPT.format(history.versions[model])
     elif change and not writer.has_version(version := history.versions[model]):
@@ -159,5 +160,7 @@ def _rollback_target(writer: Writer, version: int | None) -> int:
 
 
 def _same_terms(writer: Writer, model: int) -> bool:
+    """But for the bounds that a tighter contract gives a curve."""
     ledger = writer.ledger
-    return ledger.model(model).encoding.terms == ledger.model(ledger.history.line[-1].champion).encoding.terms
+    chosen, present = (str(ledger.model(each).encoding.terms) for each in (model, ledger.history.line[-1].champion))
+    return _BOUNDS.sub("", chosen) == _BOUNDS.sub("", present)

@@ -38,13 +38,18 @@ class Intake:
     @cached_property
     def timeline(self) -> Timeline:
         config, rows = self.config, {period: each.rows for period, each in self.admitted.items()}
-        calendar, target, followed = config.calendar, Target.of(config), {}
-        if target.timed:
-            last = calendar.containing(calendar.cut_off(self.through))
-            waiting = {period: self.admit(period) for period in self.extract.cohorts if self.through < period <= last}
-            followed = {period: each.followed for period, each in (self.admitted | waiting).items()}
+        calendar, target, admitted = config.calendar, Target.of(config), self.admitted
+        holds: dict[int, str] = {}
+        if target.timed:  # immature periods are learnt from too, unless a predictor is at fault
+            later = range(config.baseline_until + 1, calendar.containing(calendar.cut_off(self.through)) + 1)
+            admitted = admitted | {p: self.admit(p) for p in self.extract.cohorts if p in later and p not in admitted}
+            holds = changed_units(config, self.extract, self.encoding, later)
+        for period, each in admitted.items():
+            if period > config.baseline_until and (text := no_longer_collected(self.encoding, each)):
+                holds[period] = text
+        followed = {period: each.followed for period, each in admitted.items() if target.timed}
         return Timeline(
-            rows, self.encoding.names, calendar, config.baseline_until, config.model.fitted, target, followed
+            rows, self.encoding.names, calendar, config.baseline_until, config.model.fitted, target, followed, holds
         )
 
     def flow(self, period: int) -> RowFlow:

@@ -16,22 +16,20 @@ from dynupdate.data.lag import Filling
 from dynupdate.data.readiness import Reach, Waiting, first_waiting, reach_of
 from dynupdate.errors import InputError
 from dynupdate.job import redo
-from dynupdate.job.corrections import check_population, compared, correction_alert, relearning
+from dynupdate.job.columns import changed_units
+from dynupdate.job.corrections import check_population, compared, correction_alerts, relearning
 from dynupdate.job.early import early_alerts, reference_after
 from dynupdate.job.identity import check_identity, source_of
 from dynupdate.job.intake import Intake
-from dynupdate.job.rules import check_new_rules
-from dynupdate.ledger.entry import Entry
-from dynupdate.ledger.history import History, baseline_of, last_of
+from dynupdate.job.position import Position, check_extract_reaches_back
+from dynupdate.job.rules import check_new_rules, tightened
+from dynupdate.ledger.history import History
 from dynupdate.ledger.record import Alert, Record, Relearnt
 from dynupdate.model.baseline import Baseline
 from dynupdate.model.contract import learn_contract
-from dynupdate.model.learn_columns import under_rules
 from dynupdate.model.published import Published
 from dynupdate.monitor.case_mix import Reference
 from dynupdate.monitor.levels import check_levels
-from dynupdate.update.strategies import UPDATERS
-from dynupdate.update.timeline import TIMING_YEARS
 
 if TYPE_CHECKING:
     from dynupdate.ledger.ledger import Ledger
@@ -56,12 +54,15 @@ class Work:
     """What there is once the baseline has matured."""
 
     intake: Intake
-    baseline: Baseline  # under today's rules for columns
-    registered: bool  # else the baseline comes first
-    before: Record | None  # of the last period, or the baseline, that is on record
+    baseline: Baseline  # under today's contract
+    before: Record | None  # of the last period, or the baseline, that is on record; else the baseline comes first
     reach: Reach
     relearnt: Relearnt | None  # differs from `before`'s where corrected rows are to be learnt again
     source: str
+
+    @property
+    def registered(self) -> bool:
+        return self.before is not None
 
     @property
     def reference(self) -> Reference | None:
@@ -113,110 +114,73 @@ def pull(config: Config, request: Request, ledger: "Ledger | None") -> Plan:
     redo_from = redo.first_period(config, history, request.redo_from, limit) if request.redo_from else None
     line = history.before(redo_from) if redo_from else history.tip
 
-    # Where the record stands, and so which rows are needed.
-    before = stored = encoding = frozen = None
-    if ledger and (done := last_of(line, "baseline", "period")):
-        before, stored = ledger.record(done), ledger.model(line[-1].champion).encoding
-        encoding = under_rules(stored, config.rules)
-        frozen = Baseline(
-            replace(ledger.model(baseline_of(line).champion), encoding=encoding), baseline_of(line).reason
-        )
-    first = calendar.parse(before.entry.period) + 1 if before else config.baseline_until
-    since = learnt_from = _earliest_learnt_from(config, before, first)
-    if learnt_from is not None:  # new rules are tried on the last recorded period
-        since = min(learnt_from, _earliest_reviewed(config, before, first), first if encoding == stored else first - 1)
+    position = Position.of(config, ledger, line) if ledger else None
+    before, first = (position.record, position.next_period) if position else (None, config.baseline_until)
 
-    if since is not None and before and (config.data.timed or not before.screen):  # for the usual timing and rate
-        since = min(since, first - TIMING_YEARS * calendar.per_year)
-
-    if since is not None and before and before.screen:
-        since = min([since, *before.screen.doubted])
-
-    labels = [column.name for column in encoding.columns if column.levels] if encoding else ()
-    fingerprints = bool(line) or not request.dry
-    extract = read(config, request.data, since=None if request.dry else since, labels=labels, fingerprints=fingerprints)
-    checked_since = None if config.data.check_history else since
+    labels = [column.name for column in position.encoding.columns if column.levels] if position else ()
+    since = position.looked_at_from if position and not request.dry else None
+    extract = read(config, request.data, since=since, labels=labels, fingerprints=bool(line) or not request.dry)
+    checked_since = position.learnt_from if position and not config.data.check_history else None
     if ledger and redo_from and redo.repeats_the_last(config, ledger, redo_from, extract, checked_since):
         plan = pull(config, replace(request, redo_from=None), ledger)
         note = f"The redo from {redo_from} was already recorded with these rows and settings, so it is not begun again."
         return replace(plan, alerts=[Alert(kind="note", text=note), *plan.alerts])
-    if stored and encoding:
-        check_new_rules(config, stored, encoding, extract, first - 1)
-
     recorded = compared(line, extract, config, checked_since)
-    acceptance = last_of(line, "accept")
-    check_population(recorded, (ledger.record(acceptance).accepted or {}) if ledger and acceptance else {})
+    check_population(recorded, position.accepted if position else {})
     changed = [each for each in recorded if each.then != each.now]
+    alerts = [*(Alert(kind="note", text=note) for note in extract.notes), *correction_alerts(changed)]
 
     reach = reach_of(extract, config.data, calendar, request.as_of, before.filling if before else Filling())
     waiting = first_waiting(extract, config.data, calendar, first, request.as_of, reach, baseline=before is None)
     last = waiting.period - 1 if limit is None else min(limit, waiting.period - 1)
-    alerts = [Alert(kind="note", text=note) for note in extract.notes]
+    plan = Plan(len(history.entries), extract, waiting, alerts, redo_from=redo_from)
     relearnt = relearning(changed, before.relearnt if before else None, config)
-    if before and relearnt != before.relearnt and last >= first and not (request.dry or since is None):
-        extract = read(config, request.data, labels=labels)
-    if changed:
-        alerts.append(correction_alert(changed))
-    work, breaches, start = None, {}, max(first, config.baseline_until + 1)
     if last >= first:
-        _check_extract_reaches_back(config, history.line, extract, learnt_from)
-    if last >= first or before:
-        intake = Intake(config, extract, encoding or learn_contract(config, extract), last)
-        work = Work(
-            intake,
-            frozen or intake.baseline(waiting.period - 1),
-            bool(frozen),
-            before,
-            reach,
-            relearnt,
-            source_of(config, request.data is not None),
-        )
-        breaches = intake.breaches(range(start, last + 1))
-        # A brought model may have been registered before any outcome could test it.
-        if frozen and not config.model.fitted and extract.whole and last >= first:
-            breaches |= {p: text for p, text in intake.contradictions(frozen.model, last).items() if p >= first}
-        last = min(breaches, default=last + 1) - 1
-    if work and not request.dry:
-        reference = reference_after(work.intake, work.baseline.model, range(first, last + 1), work.reference)
-        alerts += early_alerts(work.intake, work.baseline.model, reference, waiting.period, request.as_of)
-    periods, breaches = range(start, last + 1), dict(sorted(breaches.items()))
-    plan = Plan(len(history.entries), extract, waiting, alerts, work, periods, breaches, redo_from)
+        check_extract_reaches_back(config, history.line, extract, position.learnt_from if position else None)
+        if before and relearnt != before.relearnt and since is not None:
+            extract = read(config, request.data, labels=labels)
+    if position or last >= first:
+        intake, baseline = _take_in(config, extract, position, last, waiting)
+        work = Work(intake, baseline, before, reach, relearnt, source_of(config, request.data is not None))
+        plan = _with_work(plan, work, range(first, last + 1), request)
     if redo_from:
-        _check_redo_reaches(config, history, last, limit, plan)
+        _check_redo_reaches(config, history, limit, plan)
     return plan
 
 
-def _earliest_learnt_from(config: Config, before: Record | None, first: int) -> int | None:
-    """None where every row is needed: for the baseline, or to start an updater that has a memory."""
-    updater = UPDATERS[config.update.strategy]
-    if before is None or (updater.stateful and not before.entry.has_memory_of(updater.name)):
-        return None
-    return first - config.update.window_size + 1
+def _take_in(
+    config: Config, extract: Extract, position: Position | None, last: int, waiting: Waiting
+) -> tuple[Intake, Baseline]:
+    if position is None:
+        intake = Intake(config, extract, learn_contract(config, extract), last)
+        return intake, intake.baseline(waiting.period - 1)
+    encoding = tightened(config, position.encoding, extract)
+    check_new_rules(config, position.encoding, encoding, extract, position.next_period - 1)
+    baseline = replace(position.baseline, model=replace(position.baseline.model, encoding=encoding))
+    return Intake(config, extract, encoding, last), baseline
 
 
-def _earliest_reviewed(config: Config, before: Record | None, first: int) -> int:
-    carried = before and before.evaluation and before.evaluation.carried
-    return carried.earliest_needed(first, config.review, config.calendar.per_year) if carried else first
+def _with_work(plan: Plan, work: Work, ready: range, request: Request) -> Plan:
+    """With the ready periods up to the first that stops the run, and with what the later ones already show."""
+    intake, config, baseline = work.intake, work.intake.config, work.baseline.model
+    start = max(ready.start, config.baseline_until + 1)
+    breaches = intake.breaches(range(start, ready.stop))
+    # A brought model may have been registered before any outcome could test it.
+    if work.before and ready and not config.model.fitted and intake.extract.whole:
+        breaches |= {p: text for p, text in intake.contradictions(baseline, ready[-1]).items() if p in ready}
+    stop, alerts = min(breaches, default=ready.stop), plan.alerts
+    if ready.stop == plan.waiting.period:  # a changed unit spoils today's risks, long before their outcomes are known
+        arrived = range(ready.stop, config.calendar.containing(request.as_of) + 1)
+        breaches |= dict(sorted(changed_units(config, intake.extract, intake.encoding, arrived).items())[:1])
+    if not request.dry:
+        reference = reference_after(intake, baseline, range(ready.start, stop), work.reference)
+        alerts = [*alerts, *early_alerts(intake, baseline, reference, plan.waiting.period, request.as_of)]
+    return replace(plan, work=work, periods=range(start, stop), breaches=dict(sorted(breaches.items())), alerts=alerts)
 
 
-def _check_extract_reaches_back(config: Config, line: list[Entry], extract: Extract, needed: int | None) -> None:
-    """An export of the latest patients alone must not pass for a registry whose earlier periods were empty."""
-    calendar, starts = config.calendar, min(extract.tallies)
-    had_rows = [calendar.parse(entry.period) for entry in line if entry.tally and entry.tally.rows]
-    if not (had_rows and extract.whole):
-        return
-    unrecorded = calendar.parse(line[-1].period) + 1
-    if lacking := [each for each in (*had_rows, unrecorded) if each < starts and (needed is None or each >= needed)]:
-        since = "the baseline's first" if needed is None else calendar.label(lacking[0])
-        raise InputError(
-            f"The extract starts in {calendar.label(starts)}, but this run needs the rows from {since} on. Export "
-            "those too, or point `source` at every period's file with a pattern."
-        )
-
-
-def _check_redo_reaches(config: Config, history: History, last: int, limit: int | None, plan: Plan) -> None:
+def _check_redo_reaches(config: Config, history: History, limit: int | None, plan: Plan) -> None:
     """A redo that stopped short would take the champion back in time unasked."""
     recorded = config.calendar.parse(history.line[-1].period)
-    if last < (recorded if limit is None else min(limit, recorded)):
+    if not plan.work or plan.periods.stop <= (recorded if limit is None else min(limit, recorded)):
         causes = plan.problems or (plan.waiting.reason,)
         raise InputError(*(f"The redo was not begun, because it could not finish. {cause}" for cause in causes))

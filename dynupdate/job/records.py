@@ -136,6 +136,7 @@ class Recorder:
             old,
             new,
             flow=flow,
+            gaps=self.intake.gaps(number),
             reference=self.reference,
             provisional=so_far,
             alerts=[Alert(kind="early-warning", text=so_far.warning)] if so_far and so_far.warning else [],

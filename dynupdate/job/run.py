@@ -27,7 +27,6 @@ from dynupdate.ledger.overview import published_count
 from dynupdate.ledger.record import DRIFT_ALARM, Alert, Record
 from dynupdate.ledger.store import store_errors
 from dynupdate.ledger.writer import Writer, writing
-from dynupdate.model.learn_columns import under_rules
 from dynupdate.report.descriptions import describe
 from dynupdate.report.period_chart import CHART, period_chart
 from dynupdate.scoring.model import Model
@@ -172,17 +171,20 @@ class _Run:
     def _amend_contract(self, work: Work, period: int) -> None:
         history = self.ledger.history
         champion = self.ledger.model(history.tip[-1].champion)
-        amended = replace(champion, encoding=under_rules(champion.encoding, self.config.rules))
+        amended = replace(champion, encoding=work.intake.encoding)
         if set(dict(champion.earlier)) != set(map(risk_column, self.config.data.earlier_horizons)):
             amended = self._with_horizons(amended, work.intake, period)
         if amended == champion:
             return
         pairs = zip(champion.encoding.columns, amended.encoding.columns, strict=True)
         columns = ", ".join(f"`{new.name}`" for old, new in pairs if old != new) or "earlier horizons"
+        cause = f"The config's rules for {columns} changed."
+        if champion.encoding.rules == amended.encoding.rules and champion.encoding != amended.encoding:
+            cause = "The contract changed, and now refuses impossible values and keeps curves within bounds."
         entry = history.next_entry(
             history.tip,
             kind="contract",
-            reason=f"The config's rules for {columns} changed. The coefficients did not.",
+            reason=f"{cause} The coefficients did not.",
             registers=True,
             champion=len(history.entries),
             parent=history.entries[history.tip[-1].champion].parent,

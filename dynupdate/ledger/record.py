@@ -10,6 +10,7 @@ from dynupdate.ledger.entry import Entry
 from dynupdate.ledger.formats import Document
 from dynupdate.monitor.alarms import last_years_alarms
 from dynupdate.monitor.case_mix import Reference
+from dynupdate.monitor.gaps import Gaps
 from dynupdate.monitor.impact import Impact
 from dynupdate.monitor.period import Evaluation
 from dynupdate.monitor.profile import WATCHED
@@ -55,6 +56,7 @@ class Record(Document):
     inestimable: tuple[str, ...] = ()
     guard: bool = False
     flow: RowFlow | None = None
+    gaps: Gaps | None = None
     evaluation: Evaluation | None = None
     impact: Impact | None = None  # of the candidate, on this period's patients
     reference: Reference | None = None  # what early warnings compare with, from now on

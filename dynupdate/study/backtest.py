@@ -87,8 +87,8 @@ def prepare(
     if asked is not None and asked < first:
         raise InputError(f"`through` is within the baseline; name {calendar.label(first)} or a later period.")
     plan = pull(config, Request(through=through and str(through), data=data, dry=True), None)
-    if plan.problems:
-        raise InputError(*plan.problems)
+    if problems := [text for period, text in plan.breaches.items() if period < plan.waiting.period]:
+        raise InputError(*problems)
     if not (plan.work and plan.periods):
         raise InputError(
             f"No period after the baseline is ready, so there is nothing to compare. {plan.waiting.reason}"
