@@ -1,6 +1,7 @@
 """Learns `fill = "learn"`: each such column's regression on the others, and whether its gaps say anything of risk."""
 
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 import pandas as pd
@@ -24,28 +25,22 @@ def with_imputations(encoding: Encoding, rows: pd.DataFrame) -> Encoding:
     wanted = [column for column in encoding.columns if column.learns_fill and not column.imputations]
     if not wanted:
         return encoding
-    features, table = _features(encoding, rows)
-    varying = np.array([_varies(cells) for cells in table.T])
-    mean, precision = _joint_normal(table[:, varying])
-    used = [feature for feature, varies in zip(features, varying, strict=True) if varies]
+    features = _features(encoding, rows)
+    varying = {feature: cells for feature, cells in features.items() if _varies(cells)}
+    mean, precision = _joint_normal(np.reshape(list(varying.values()), (len(varying), len(rows))).T)
 
     def imputations(column: Column) -> tuple[Imputation, ...]:
-        own = np.array([name == column.name for name, _ in used], dtype=bool)
+        cells = {level: each for (name, level), each in features.items() if name == column.name}
+        limits = _limits(column, cells)
+        own = np.array([name == column.name for name, _ in varying], dtype=bool)
+        if not own.any():  # all but a few patients share one value
+            return tuple(Imputation(level, _rounded(np.nanmedian(each)), (), limits) for level, each in cells.items())
         slopes = -np.linalg.solve(precision[np.ix_(own, own)], precision[np.ix_(own, ~own)])
         slopes = np.vectorize(_rounded, otypes=[float])(slopes)
-        levels, others = (
-            [level for name, level in used if name == column.name],
-            [f for f in used if f[0] != column.name],
-        )
-        cells = table[:, [name for name, _ in features].index(column.name)]
-        limits = (0.0, 1.0) if column.levels else column.limits if column.is_flag else inner_range(cells, 0.005)
-        if not levels:  # all but a few patients share one value
-            level = column.levels[-1] if column.levels else None
-            return (Imputation(level, _rounded(np.nanmedian(cells)), (), limits),)
-        intercepts = mean[own] - slopes @ mean[~own]
+        levels, others = [level for _, level in compress(varying, own)], list(compress(varying, ~own))
         return tuple(
             Imputation(level, _rounded(intercept, 6), tuple((*f, s) for f, s in zip(others, row, strict=True)), limits)
-            for level, intercept, row in zip(levels, intercepts, slopes.tolist(), strict=True)
+            for level, intercept, row in zip(levels, mean[own] - slopes @ mean[~own], slopes.tolist(), strict=True)
         )
 
     columns = (replace(each, imputations=imputations(each)) if each in wanted else each for each in encoding.columns)
@@ -91,7 +86,7 @@ def _forward_selection(score: Floats, information: Floats, fitted: int) -> list[
     return chosen
 
 
-def _features(encoding: Encoding, rows: pd.DataFrame) -> tuple[list[tuple[str, str | None]], Floats]:
+def _features(encoding: Encoding, rows: pd.DataFrame) -> dict[tuple[str, str | None], Floats]:
     """Each number, and each level after the reference, with NaN where a patient has no usable value."""
     features: dict[tuple[str, str | None], Floats] = {}
     for column in encoding.columns:
@@ -100,7 +95,14 @@ def _features(encoding: Encoding, rows: pd.DataFrame) -> tuple[list[tuple[str, s
             features[column.name, level] = np.where(problems.codes > 0, np.nan, feature_of(column, level, cells))
             if column.learns_fill and column.name in problems.filled:
                 features[column.name, level][problems.filled[column.name]] = np.nan
-    return list(features), np.column_stack(list(features.values()))
+    return features
+
+
+def _limits(column: Column, cells: dict[str | None, Floats]) -> tuple[float, float]:
+    """An extreme patient's fill stays among the values that patients had."""
+    if column.levels:
+        return 0.0, 1.0
+    return column.limits if column.is_flag else inner_range(cells[None], 0.005)
 
 
 def _varies(cells: Floats) -> bool:

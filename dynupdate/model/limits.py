@@ -12,6 +12,7 @@ _REACH = 3  # a limit lies this many times further beyond the last value than th
 _LEAST_MARGIN = 0.5  # and at least this many widths of the range
 _FEW = 20  # distinct whole values up to which a column could be a scale
 _PILE = 10  # patients at the end of a scale, from which it counts as the scale's end
+_SHOWS_EVERY_STEP = 1000  # patients; fewer may all score 9 on a scale that has a rare 10
 _MOST_STRAYS = 0.2  # of the values; more are a population of their own
 _RARE = 0.05
 # The usual codes for "not known", of either sign.
@@ -38,7 +39,9 @@ def learn_limits(values: Floats) -> tuple[Kind, tuple[float, float] | None]:
         reaches_zero = low <= median / 10 or (is_whole and low == 1)
         floor = max(floor, 0.0 if reaches_zero else round_step(low / 10))
     if is_scale and _ends_in_a_pile(counts):
-        return "bounded score", (low if _ends_in_a_pile(counts[::-1]) else float(np.ceil(floor)), high)
+        spare = 0 if counts.sum() >= _SHOWS_EVERY_STEP else 1
+        lowest = max(low - spare, floor) if _ends_in_a_pile(counts[::-1]) else floor
+        return "bounded score", (float(np.ceil(lowest)), high + spare)
     if low < 0:
         return "measurement", (floor, ceiling)
     return "count" if is_whole and floor == 0 else "positive measurement", (floor, ceiling)
@@ -91,7 +94,7 @@ def _codes_below(distinct: Floats, counts: Counts) -> NDArray[np.bool_]:
     if not positive.any() or not np.isin(distinct[negative], _NEGATIVE_CODES).all():
         return np.zeros(len(distinct), dtype=bool)
     measured = positive.sum() > _FEW
-    far_from_zero = measured and distinct[positive][0] > _median(distinct[positive], counts[positive]) / 5
+    far_from_zero = measured and distinct[positive][0] > _median(distinct[positive], counts[positive]) / 3
     rare = counts <= _RARE * counts.sum()
     return np.asarray((negative & (rare | measured)) | ((distinct == 0) & rare & far_from_zero))
 

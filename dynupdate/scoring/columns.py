@@ -210,12 +210,15 @@ class Column:
 
     @cached_property
     def gap_markers(self) -> frozenset[str]:
-        return GAP_MARKERS - set(map(key_of, self.levels or ())) if self.kind else frozenset()
+        return GAP_MARKERS.difference(self._codes) if self.kind else frozenset()
+
+    @cached_property
+    def _codes(self) -> dict[str, int]:
+        return {key_of(level): code for code, level in enumerate(self.levels or ())}
 
     def code_of(self, label: str) -> int:
         """The position of a level, or -1."""
-        keys = [key_of(level) for level in self.levels or ()]
-        return next((keys.index(key) for key in (key_of(label), whole(label)) if key in keys), -1)
+        return self._codes.get(key_of(label), self._codes.get(whole(label), -1))
 
     def numbers(self, cells: "pd.Series[Any]") -> NDArray[np.float64]:
         """The values as they were measured, with NaN for any that is missing or impossible."""
@@ -259,8 +262,7 @@ class Column:
             self._note_gaps(gaps, problems)
         fill = self.constant_fill or ""
         labels = [label or fill for label in labels]
-        known = {key_of(level): code for code, level in enumerate(self.levels or ())}
-        codes = np.array([known.get(key_of(label), known.get(whole(label), -1)) for label in labels])
+        codes = np.array([self.code_of(label) for label in labels])
         if (found := np.asarray(codes[cell_codes])).min(initial=0) >= 0:
             return found
         keys = np.array([key_of(label) for label in labels], dtype=object)

@@ -106,7 +106,8 @@ class Encoding:
     def _expected(self, tree: ast.expr, values: dict[str, NDArray[Any]], chances: dict[str, Chances]) -> Any:
         """An expression's value, averaged over the values that an imputed category or flag could have."""
         likeliest = evaluate(tree, values, self.code_of)
-        used = [name for name in values if name in set(map(column_name, ast.walk(tree)))]
+        mentioned = set(map(column_name, ast.walk(tree)))
+        used = [name for name in values if name in mentioned]
         expected = np.array(likeliest, dtype=np.float64)
         for name in (name for name in used if name in chances):
             rows, options, shares = chances[name]

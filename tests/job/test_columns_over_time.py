@@ -1,5 +1,7 @@
 """A changed unit, a column that goes empty, and what became of the gaps. All patients are simulated."""
 
+import json
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -12,6 +14,7 @@ from dynupdate.job.rules import check_new_rules, tightened
 from dynupdate.model.learn_columns import under_rules
 from dynupdate.model.usual import far_from_baseline
 from dynupdate.scoring.columns import Column
+from dynupdate.scoring.model import Model
 from tests.extracts import Registry
 
 FORMULA = {"formula": "age + weight + haemoglobin"}
@@ -146,3 +149,13 @@ def test_a_first_format_contract_is_tightened_and_its_risks_stay(tmp_path, since
     assert [np.isnan(each.risks(odd)[0]).tolist() for each in (old, new)] == [[False, True], [True, False]]
     assert far_from_baseline(new, frame.assign(weight=frame.weight * UNITS["weight"]))
     assert tightened(registry.config, new.encoding, extract) == new.encoding
+
+
+def test_tightening_keeps_a_polynomial_level_beyond_the_baseline(tmp_path):
+    frame = cohort()
+    registry = Registry(tmp_path, frame, model={"formula": "poly(age, 3)"})
+    today = registry.baseline()
+    untamed = Model.from_json(json.loads(re.sub(r", flat_beyond=\[.*?\]", "", json.dumps(today.to_json()))))
+    old = replace(untamed.encoding, columns=(Column("age", plausible=(-90, 240)),))
+    assert old.terms != today.encoding.terms
+    assert tightened(registry.config, old, registry.read()) == today.encoding

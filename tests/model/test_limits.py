@@ -84,6 +84,11 @@ def test_a_long_tail_or_a_rare_dose_is_no_stray(seed):
         assert (~scored(learnt(values), values)).sum() <= 2
 
 
+def test_a_small_baseline_may_lack_the_top_of_a_scale():
+    apgar = np.repeat([2, 4, 5, 6, 7, 8, 9], [1, 2, 3, 5, 12, 60, 170])
+    assert scored(learnt(apgar), [10, 11]).tolist() == [True, False]
+
+
 def test_a_range_in_the_config_overrides_the_kind():
     assert scored(learnt(COLUMNS["flag"], range=(0, 3)), [0.5, 2, 4]).tolist() == [True, True, False]
 
