@@ -6,7 +6,7 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, Self
 
-from pydantic import BaseModel, Field, ValidationError, field_validator, model_validator
+from pydantic import BaseModel, Field, ValidationError, ValidationInfo, field_validator, model_validator
 
 from dynupdate.config.data import ColumnSettings, DataSettings
 from dynupdate.config.model import ModelSettings
@@ -29,7 +29,7 @@ class Config(Settings):
     data: DataSettings
     model: ModelSettings
     update: Policy = Field(default_factory=Policy)
-    review: ReviewSettings = Field(default_factory=ReviewSettings)
+    review: ReviewSettings = Field(default_factory=ReviewSettings, validate_default=True)
     store: StoreSettings = Field(default_factory=StoreSettings)
     path: Path = Field(exclude=True)  # of the file; not a key in it
 
@@ -40,10 +40,25 @@ class Config(Settings):
             raise ValueError("use up to 100 letters, digits, spaces, dots, hyphens and underscores")
         return name
 
+    @field_validator("review")
+    @classmethod
+    def _follows_the_models_site(cls, review: ReviewSettings, info: ValidationInfo) -> ReviewSettings:
+        site = info.data["model"].site if "model" in info.data else None
+        if site and review.site and key_of(review.site) != key_of(site):
+            raise ValueError(f"its `site` is not that of [model]; remove it, and list `{review.site}` in `subgroups`")
+        return review.model_copy(update={"site": site}) if site else review
+
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         predictors = {key_of(name) for name in self.model.parsed.columns}
+        site = self.model.site and key_of(self.model.site)
+        if site in predictors:
+            raise ValueError(
+                f"`{self.model.site}` is the `site`, which has offsets of its own; take it out of `formula`"
+            )
         for role, column in self.data.roles.items():
+            if key_of(column) == site:
+                raise ValueError(f"`site` in [model] is `{column}`, which is the `{role}` column; name another")
             if key_of(column) in predictors:
                 raise ValueError(f"the model uses `{column}`, which is the `{role}` column; take it out")
         coded = {key_of(column) for role, column in self.data.roles.items() if role not in ("id", "date")}

@@ -32,6 +32,7 @@ class ModelSettings(Settings):
     examples_tolerance: float = Field(0.02, gt=0, le=1)
     score: str | None = None
     scale: Annotated[Scale, BeforeValidator(_scale)] | None = None
+    site: str | None = Field(None, min_length=1)  # the column; each site then has an offset of its own
 
     @model_validator(mode="after")
     def _one_model(self) -> Self:

@@ -20,6 +20,7 @@ _SCORER_SOURCES = (
     "scoring/columns.py",
     "scoring/imputation.py",
     "scoring/encoding.py",
+    "scoring/sites.py",
     "scoring/model.py",
     "ledger/served.py",
 )

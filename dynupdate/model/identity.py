@@ -4,6 +4,7 @@ from dynupdate.config import Config
 from dynupdate.documents import digest
 from dynupdate.model.coefficient_table import digest_of
 from dynupdate.model.published import Published
+from dynupdate.scoring.columns import key_of
 
 
 def identity_of(config: Config) -> dict[str, str]:
@@ -14,6 +15,8 @@ def identity_of(config: Config) -> dict[str, str]:
         identity["baseline_survival"] = str(config.model.baseline_survival)
     if config.model.scale:
         identity["scale"] = config.model.scale
+    if config.model.site:
+        identity["site"] = key_of(config.model.site)
     identity["formula"] = " + ".join(":".join(factors) for factors in config.model.parsed.products)
     identity |= {"period": config.update.period, "baseline_until": config.calendar.label(config.baseline_until)}
     # A long formula is known by its start and its digest, so that the entry fits the ledger.

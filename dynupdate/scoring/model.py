@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from dynupdate.scoring.columns import Problems
 from dynupdate.scoring.encoding import Encoding
+from dynupdate.scoring.sites import Sites
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,7 @@ class Model:
     # The risk by an earlier horizon is risk x expit(its intercept here + timing_slope x log odds).
     earlier: tuple[tuple[str, float], ...] = ()  # shortest first, each under the name of its column
     timing_slope: float = 0.0
+    sites: Sites | None = None
 
     @cached_property
     def vector(self) -> NDArray[np.float64]:
@@ -53,7 +55,10 @@ class Model:
         """One risk a row; NaN where the row has a problem."""
         x, problems = self.encoding.encode(frame)
         x[problems.codes > 0] = 0
-        risks = np.exp(-np.logaddexp(0, -(x @ self.vector)))
+        log_odds = x @ self.vector
+        if self.sites:
+            log_odds += self.sites.offsets_of(frame)
+        risks = np.exp(-np.logaddexp(0, -log_odds))
         return np.where(problems.codes > 0, np.nan, risks), problems
 
     def earlier_risks(self, risks: NDArray[np.float64]) -> dict[str, NDArray[np.float64]]:
@@ -71,6 +76,7 @@ class Model:
             "earlier": dict(self.earlier),
             "timing_slope": self.timing_slope,
             "encoding": asdict(self.encoding),
+            **({"sites": self.sites.to_json()} if self.sites else {}),
         }
 
     @classmethod
@@ -84,4 +90,5 @@ class Model:
             errors,
             tuple(document.get("earlier", {}).items()),
             document.get("timing_slope", 0.0),
+            Sites.from_json(document["sites"]) if "sites" in document else None,
         )

@@ -1,6 +1,6 @@
 """One period: learn from its cohort, and update if that is due. The live job and every arm of a study use it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import date
 from typing import Any, Self
@@ -41,11 +41,18 @@ class State:
 
     def risks_in_force(self, rows: Rows) -> Floats:
         """Each patient's risk under the model that was in force on the day they arrived."""
-        risks = rows.risks(self.serving[0][1])
+        return self._in_force(rows, rows.risks)
+
+    def pooled_risks_in_force(self, rows: Rows) -> Floats:
+        """The same without the sites' offsets, which would explain a site's results away."""
+        return self._in_force(rows, rows.pooled_risks)
+
+    def _in_force(self, rows: Rows, risks_under: Callable[[Model], Floats]) -> Floats:
+        risks = risks_under(self.serving[0][1])
         last_day = rows.arrival.max().item() if len(rows) else date.min
         for start, model in self.serving[1:]:
             if start <= last_day:
-                risks = np.where(rows.arrival >= np.datetime64(start), rows.risks(model), risks)
+                risks = np.where(rows.arrival >= np.datetime64(start), risks_under(model), risks)
         return risks
 
 
