@@ -30,8 +30,9 @@ from dynupdate.ledger.writer import Writer, writing
 from dynupdate.report.descriptions import describe
 from dynupdate.report.period_chart import CHART, period_chart
 from dynupdate.scoring.model import Model
+from dynupdate.update.sites import with_first_offsets
 from dynupdate.update.step import State, step
-from dynupdate.update.strategies import UPDATERS
+from dynupdate.update.strategies import updater_for
 from dynupdate.update.timing import risk_column, with_earlier_horizons
 
 T = TypeVar("T")
@@ -86,7 +87,7 @@ def run_job(config: Config, request: Request, hooks: Hooks) -> RunResult:
 class _Run:
     def __init__(self, config: Config, request: Request, hooks: Hooks, writer: Writer, plan: Plan) -> None:
         self.config, self.request, self.hooks, self.writer, self.plan = config, request, hooks, writer, plan
-        self.ledger, self.updater = writer.ledger, UPDATERS[config.update.strategy]
+        self.ledger, self.updater = writer.ledger, updater_for(config)
         self.records: list[Record] = []
 
     def complete(self) -> RunResult:
@@ -111,6 +112,8 @@ class _Run:
         recorder, state = Recorder(self.ledger, work), None
         if not work.registered:
             model = self._with_horizons(work.baseline.model, work.intake, self.config.baseline_until)
+            if self.config.model.site:
+                model = with_first_offsets(model, work.intake.timeline, self.config.model.site)
             self._commit(recorder.baseline_record(), model)
         self._amend_contract(work, periods.start - 1)
         for done, period in enumerate(periods):

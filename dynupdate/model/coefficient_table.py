@@ -9,6 +9,8 @@ from dynupdate.config.formula import reference_to
 from dynupdate.scoring.columns import key_of
 from dynupdate.scoring.model import Model
 
+SITE_OFFSET = "Site offset: "  # how the term of such a row begins
+
 
 @dataclass(frozen=True)
 class Row:
@@ -26,6 +28,20 @@ def digest_of(rows: list[Row]) -> str:
 
 
 def coefficient_table(equation: Model) -> dict[str, pa.Array]:
+    """The terms, then each site's offset."""
+    columns, sites = _terms_table(equation), equation.sites
+    if not (sites and sites.offsets):
+        return columns
+    names, log_odds, errors = zip(*sites.offsets, strict=True)
+    terms = [f"{SITE_OFFSET}{sites.column}[{name}]" for name in names]
+    more = {"term": terms, "coefficient": log_odds, "standard_error": errors}
+    return {
+        header: pa.concat_arrays([cells, pa.array(more.get(header, [None] * len(terms)), cells.type)])
+        for header, cells in columns.items()
+    }
+
+
+def _terms_table(equation: Model) -> dict[str, pa.Array]:
     encoding = equation.encoding
     references = {
         f"{reference_to(column.name)} == {level!r}": column.levels[0]

@@ -12,7 +12,7 @@ import pandas as pd
 from dynupdate.config import Config
 from dynupdate.config.formula import Formula
 from dynupdate.errors import InputError
-from dynupdate.model.coefficient_table import Row
+from dynupdate.model.coefficient_table import SITE_OFFSET, Row
 from dynupdate.model.freeze import INTERCEPT, UNMET, freeze
 from dynupdate.model.learn_columns import checked, holds_numbers, learn_column
 from dynupdate.model.printed_table import no_number, read_table
@@ -43,7 +43,13 @@ class Published:
         settings = config.model
         if settings.coefficients is None:
             return None
-        terms = _terms(read_table(settings, config.folder, config.data.encoding), settings.parsed)
+        rows = read_table(settings, config.folder, config.data.encoding)
+        if any(row.term.startswith(SITE_OFFSET) for row in rows):
+            raise InputError(
+                f'`coefficients` has rows that begin "{SITE_OFFSET.strip()}", which a new model cannot take over. '
+                "Delete them to start from the pooled equation; with `site` in [model], offsets are learnt again."
+            )
+        terms = _terms(rows, settings.parsed)
         published = cls(settings.parsed, terms, settings.baseline_survival)
         published._check_kind()
         return published

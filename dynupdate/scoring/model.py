@@ -57,7 +57,7 @@ class Model:
         x[problems.codes > 0] = 0
         log_odds = x @ self.vector
         if self.sites:
-            log_odds += self.sites.offsets_of(frame)
+            log_odds += self.sites.offsets_in(frame)
         risks = np.exp(-np.logaddexp(0, -log_odds))
         return np.where(problems.codes > 0, np.nan, risks), problems
 

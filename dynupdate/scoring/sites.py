@@ -1,5 +1,7 @@
 """What each site adds to an equation's log odds."""
 
+from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple, Self
@@ -16,13 +18,7 @@ _NO_SITE = GAP_MARKERS - {"na"}  # which may be a place
 def read_sites(cells: "pd.Series[Any]") -> tuple[NDArray[np.intp], list[str]]:
     """Each cell's index among the sites' names. A name is in the form in which labels match, or "" for no site."""
     codes, labels = Rules().labels(cells, _NO_SITE)
-    return codes, [site_name(label) for label in labels]
-
-
-def site_name(label: str) -> str:
-    """A code is the same site with or without leading zeros, which a spreadsheet drops."""
-    name = whole(key_of(label))[:100]
-    return name.lstrip("0") or "0" if name.isdigit() else name
+    return codes, [whole(key_of(label)) for label in labels]
 
 
 class Offset(NamedTuple):
@@ -41,11 +37,25 @@ class Sites:
     def by_name(self) -> dict[str, float]:
         return {offset.site: offset.log_odds for offset in self.offsets}
 
-    def offsets_of(self, frame: pd.DataFrame) -> NDArray[np.float64]:
+    @cached_property
+    def _by_any_spelling(self) -> dict[str, float]:
+        """A spreadsheet drops a code's leading zeros. It is still that site, unless another has the same number."""
+        numbers = {name: name.lstrip("0") or "0" for name in self.by_name if name.isdigit()}
+        counts = Counter(numbers.values())
+        return {number: self.by_name[name] for name, number in numbers.items() if counts[number] == 1} | self.by_name
+
+    def offsets_for(self, names: Iterable[str]) -> NDArray[np.float64]:
+        return np.array([self._by_any_spelling.get(name, 0.0) for name in names])
+
+    def moves_from(self, before: "Sites | None") -> dict[str, float]:
+        then = before.by_name if before else {}
+        return {name: self.by_name.get(name, 0.0) - then.get(name, 0.0) for name in then | self.by_name}
+
+    def offsets_in(self, frame: pd.DataFrame) -> NDArray[np.float64]:
         if (header := find_column(self.column, frame.columns.tolist())) is None:
             raise ValueError(f"the model needs the column `{self.column}`; leave its cells empty for the pooled risk")
         codes, names = read_sites(frame[header])
-        return np.asarray(np.array([self.by_name.get(name, 0.0) for name in names])[codes])
+        return np.asarray(self.offsets_for(names)[codes])
 
     def to_json(self) -> dict[str, Any]:
         return {"column": self.column, "spread": self.spread, "offsets": [each._asdict() for each in self.offsets]}

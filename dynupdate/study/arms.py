@@ -10,12 +10,14 @@ from pydantic import ValidationError
 from dynupdate.config import Config
 from dynupdate.config.update import STRATEGIES, Policy, has_window
 from dynupdate.errors import InputError
+from dynupdate.update.sites.pooling import pooled, separate
 from dynupdate.update.strategies import UPDATERS
 from dynupdate.update.updater import Updater
 
 PUBLISHED = ("never", "intercept", "intercept-slope", "refit", "closed-test")
 SIZES = (1, 2, 4, 8)
 MAX_ARMS = 2000
+RIVAL_POOLINGS = {"pooled": pooled, "separate": separate}  # with sites, every other arm is partly pooled
 T = TypeVar("T")
 
 
@@ -27,6 +29,10 @@ class Arm(NamedTuple):
     def __str__(self) -> str:
         window = f", window {self.window}" if has_window(self.strategy) else ""
         return "never" if self.strategy == "never" else f"{self.strategy}, interval {self.interval}{window}"
+
+    @property
+    def is_rival_pooling(self) -> bool:
+        return self.strategy.endswith(tuple(f" ({name})" for name in RIVAL_POOLINGS))
 
     @classmethod
     def of(cls, policy: Policy) -> Self:

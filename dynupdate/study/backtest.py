@@ -1,7 +1,7 @@
 """A registry's past, encoded once, and what each arm would have done with it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -17,6 +17,7 @@ from dynupdate.model.baseline import Baseline, fit_baseline
 from dynupdate.stats.logistic import Floats
 from dynupdate.stats.metrics import Sample
 from dynupdate.study.paper import as_in_the_paper, unguarded_step
+from dynupdate.update.sites import with_first_offsets
 from dynupdate.update.step import State, step
 from dynupdate.update.target import Rows
 from dynupdate.update.timeline import Timeline
@@ -62,10 +63,11 @@ class Backtest:
     def replay(self, arms: Sequence[tuple[Updater, Policy]]) -> list[Course]:
         """The live job's step, over every period. The arms advance together, so that they share each window's fits."""
         timeline, advance = self.timeline.unshared(), unguarded_step if self.as_published else step
-        courses, states = [Course() for _ in arms], [State.at_baseline(self.baseline.model)] * len(arms)
+        courses = [Course() for _ in arms]
+        states = [State.at_baseline(updater.first_model(self.baseline.model, timeline)) for updater, _ in arms]
         for period in self.periods:
             for position, (arm, course) in enumerate(zip(arms, courses, strict=True)):
-                course.states.append(State(self.baseline.model, states[position].serving))
+                course.states.append(State(states[position].baseline, states[position].serving))
                 decision, states[position] = advance(states[position], timeline, period, *arm)
                 course.actions.append(decision.action)
                 course.reasons.append(decision.reason)
@@ -97,6 +99,8 @@ def prepare(
     timeline = as_in_the_paper(intake.timeline) if as_published else intake.timeline
     if as_published and config.model.fitted:
         baseline = fit_baseline(config, intake.encoding, timeline)
+    if config.model.site:
+        baseline = replace(baseline, model=with_first_offsets(baseline.model, timeline, config.model.site))
     if not (total := RowFlow.total(map(intake.flow, plan.periods))).patients:
         raise InputError(
             f"No patient can be scored from {calendar.label(first)} to {calendar.label(last)}; study more periods, "

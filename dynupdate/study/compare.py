@@ -8,12 +8,13 @@ from threadpoolctl import threadpool_limits
 
 from dynupdate.config import Config
 from dynupdate.config.update import has_window
-from dynupdate.study.arms import NEVER, Arm, grid, in_order, updaters_of
+from dynupdate.study.arms import DEFAULT, NEVER, RIVAL_POOLINGS, Arm, grid, in_order, updaters_of
 from dynupdate.study.backtest import prepare
 from dynupdate.study.measure import run_arms
 from dynupdate.study.results import Study
 from dynupdate.study.workers import Progress, Workers
-from dynupdate.update.strategies import UPDATERS
+from dynupdate.update.sites import WithSites
+from dynupdate.update.strategies import UPDATERS, updater_for
 from dynupdate.update.updater import Updater
 
 
@@ -40,12 +41,24 @@ def compare(
     arms, notes = grid(config, asked.values(), intervals, windows, as_published=as_published)
     with threadpool_limits(1):
         backtest, ids, data_notes = prepare(config, data, through, as_published=as_published)
-    every, updaters = in_order([NEVER, *arms]), UPDATERS | asked
+    strategy_of = UPDATERS | asked
+    runs = {arm: (updater_for(config, strategy_of[arm.strategy]), arm.policy(config.update)) for arm in [NEVER, *arms]}
+    if config.model.site and (shown := _shown_by_pooling(config, arms)):
+        for name, way in RIVAL_POOLINGS.items():
+            arms.append(rival := shown._replace(strategy=f"{shown.strategy} ({name})"))
+            runs[rival] = WithSites(strategy_of[shown.strategy], config.model.site, way), runs[shown][1]
+    arms, every = in_order(arms), in_order(runs)
     teams = _teams(every)
-    tasks = [[(updaters[arm.strategy], arm.policy(config.update)) for arm in team] for team in teams]
+    tasks = [[runs[arm] for arm in team] for team in teams]
     done = pool.map(run_arms, backtest, tasks, seconds=backtest.seconds(len(every)), threads=backtest.long)
     found = dict(zip(chain(*teams), chain(*done), strict=True))
     return Study(config, backtest, ids, arms, {arm: found[arm] for arm in every}, [*notes, *data_notes], workers)
+
+
+def _shown_by_pooling(config: Config, arms: list[Arm]) -> Arm | None:
+    """The arm that is also run pooled and separately: the config's, or else the first that updates."""
+    updating = [arm for arm in (Arm.of(config.update), DEFAULT, *arms) if arm in arms and arm != NEVER]
+    return updating[0] if updating else None
 
 
 def _teams(arms: list[Arm]) -> list[list[Arm]]:

@@ -63,8 +63,8 @@ class Study:
 
     def predictions(self, strategy: str, interval: int = 1, window: int | None = None) -> pd.Series:
         """By id, the risk that one arm gave each scored patient after the baseline."""
-        own = Arm(strategy, interval, interval)
-        arm = own if own in self.results and strategy not in STRATEGIES else Arm.named(strategy, interval, window)
+        own = [arm for arm in self.results if arm[:2] == (strategy, interval) and strategy not in STRATEGIES]
+        arm = own[0] if own else Arm.named(strategy, interval, window)
         if arm not in self.results:
             raise InputError(f"The study has no arm {arm}; `summary` lists those that it has.")
         with threadpool_limits(1):
@@ -80,7 +80,7 @@ class Study:
             unbeaten = list(not_beaten(np.array(list(briers.values())), self.backtest.patients))
         tied = [arm for arm, kept in zip(briers, unbeaten, strict=True) if kept]
         advice = recommend(briers, tied, self.backtest.patients, self.config.update, as_published=self.as_published)
-        if len(briers) == len(self.results):
+        if all(arm in briers or arm.is_rival_pooling for arm in self.results):
             return advice
         best = Arm(*self.summary_with_never.nsmallest(1, "brier")[list(Arm._fields)].iloc[0])
         own = f"This leaves out your own updater, which no config can name. The lowest Brier score of all: {best}."

@@ -58,11 +58,11 @@ def guarded(updater: Updater, memory: Any, occasion: Occasion, trail: Trail, dou
         or (_reversed_ranking(proposal, window, current) if windowed else None)
     ):
         return Decision(HELD, f"Held: {cause}.", proposal, guard=True)
-    candidate = occasion.champion.with_coefficients(proposal.coefficients, proposal.standard_errors)
+    candidate = proposal.applied_to(occasion.champion)
     if doubt:
         remedy = "If the outcomes are wrong, correct them; if they are right, approve the challenger"
         return Decision(HELD, f"Set aside as surprising: {doubt}. {remedy}. {reason}", proposal, candidate, guard=True)
-    if cause := _too_large(proposal, occasion, trail):
+    if cause := _too_large(proposal, occasion, trail) or _too_large_for_a_site(proposal, occasion):
         return Decision(HELD, f"Held for a person to decide: {cause}. {reason}", proposal, candidate, guard=True)
     if policy.promotion == "review":
         return Decision(HELD, f"Held for review. {reason}", proposal, candidate, with_prior)
@@ -113,6 +113,18 @@ def _too_large(proposal: Proposal, occasion: Occasion, trail: Trail) -> str | No
         return None
     move = f"{step:+.2f}" if abs(step) > limit else f"{in_a_year:+.2f} within a year"
     return f"the mean log odds would move by {move}, past the limit of {limit:g}"
+
+
+def _too_large_for_a_site(proposal: Proposal, occasion: Occasion) -> str | None:
+    """One site's broken feed hardly moves the mean. A site's first offset has none to be compared with."""
+    before, limit = occasion.champion.sites, occasion.policy.max_shift
+    if not (before and proposal.sites):
+        return None
+    moves = {site: move for site, move in proposal.sites.moves_from(before).items() if site in before.by_name}
+    site = max(moves, key=lambda each: abs(moves[each]), default=None)
+    if site is None or abs(moves[site]) <= limit:
+        return None
+    return f'the offset of the site "{site[:60]}" would move by {moves[site]:+.2f}, past the limit of {limit:g}'
 
 
 def _height(coefficients: Floats, occasion: Occasion) -> float:

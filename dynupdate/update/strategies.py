@@ -4,8 +4,10 @@ from collections.abc import Callable
 from dataclasses import replace
 from math import exp
 
+from dynupdate.config import Config
 from dynupdate.stats.logistic import Floats
 from dynupdate.update.adaptive import Adaptive
+from dynupdate.update.sites import WithSites
 from dynupdate.update.updater import KEEP, LikelihoodRatio, Occasion, Proposal, Updater
 from dynupdate.update.window import Window
 
@@ -116,3 +118,9 @@ UPDATERS = {
         Adaptive(),
     )
 }
+
+
+def updater_for(config: Config, strategy: Updater | None = None) -> Updater:
+    """The config's strategy, or this one, with offsets if the model has sites. `never` keeps those too as they are."""
+    strategy = strategy or UPDATERS[config.update.strategy]
+    return WithSites(strategy, config.model.site) if config.model.site and strategy.name != "never" else strategy

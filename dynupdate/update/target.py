@@ -91,8 +91,7 @@ class Rows:
         if not model.sites:
             return self.pooled_risks(model)
         names, positions = self.sites
-        offsets = np.array([model.sites.by_name.get(name, 0.0) for name in names])
-        return expit(self.x @ model.vector + offsets[positions])
+        return expit(self.x @ model.vector + model.sites.offsets_for(names)[positions])
 
     def pooled_risks(self, model: Model) -> Floats:
         """Without the sites' offsets."""

@@ -8,6 +8,7 @@ import numpy as np
 from dynupdate.config.update import Policy
 from dynupdate.errors import InputError
 from dynupdate.scoring.model import Model
+from dynupdate.scoring.sites import Sites
 from dynupdate.stats.logistic import Floats
 from dynupdate.update.timeline import Timeline
 from dynupdate.update.window import Window
@@ -55,6 +56,11 @@ class Proposal:
     converged: bool = True
     inestimable: tuple[str, ...] = ()
     tests: tuple[LikelihoodRatio, ...] = ()
+    sites: Sites | None = None  # None leaves the champion's offsets as they are
+
+    def applied_to(self, champion: Model) -> Model:
+        candidate = champion.with_coefficients(self.coefficients, self.standard_errors)
+        return replace(candidate, sites=self.sites or champion.sites)
 
 
 class Updater:
@@ -63,6 +69,10 @@ class Updater:
     name: str
     stateful = False  # a live job stores its memory with each period, and shows it every past period when it has none
     learns_early = True  # it may look at `occasion.past.pending()`, which takes time to prepare
+
+    def first_model(self, baseline: Model, timeline: Timeline) -> Model:
+        """The model from which this updater's arm of a study starts."""
+        return baseline
 
     def observe(self, memory: Any, occasion: Occasion) -> Any:
         """The memory after one more period. It is called for every period, whether an update is due or not."""

@@ -1,0 +1,54 @@
+"""What one period's batches of patients say of their sites."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from dynupdate.stats.censoring import Codes
+from dynupdate.stats.logistic import Floats, expit, logit
+
+_DECIMALS = 4
+
+
+@dataclass(frozen=True, eq=False)
+class Evidence:
+    """Each batch as `size` like patients, with the mean and variance of events that the pooled equation gives it."""
+
+    sites: Codes  # positions among the memory's sites
+    events: Floats
+    size: Floats
+    log_odds: Floats
+
+    @classmethod
+    def of(cls, site: Codes, y: Floats, risks: Floats, worth: Floats) -> Self:
+        """From patients. Rounded, so that what is stored is short and is exactly what was learnt from."""
+        sites, batch = np.unique(site, return_inverse=True)
+        risks = np.clip(risks, 1e-6, 1 - 1e-6)
+        events, expected, squares = (np.bincount(batch, worth * each, len(sites)) for each in (y, risks, risks**2))
+        risk = squares / expected
+        size = expected / risk
+        # Patients of unlike risks can have more events than the like patients who stand for them.
+        return cls(sites, *(each.round(_DECIMALS) for each in (np.minimum(events, size), size, logit(risk))))
+
+    @classmethod
+    def joined(cls, periods: Sequence["Evidence"]) -> Self:
+        none = np.empty(0, np.intp), np.empty(0), np.empty(0), np.empty(0)
+        return cls(*map(np.concatenate, zip(none, *(vars(each).values() for each in periods), strict=True)))
+
+    def expected(self, offsets: Floats | float) -> tuple[Floats, Floats]:
+        """The mean and variance of each batch's events."""
+        risk = expit(self.log_odds + offsets)
+        return self.size * risk, self.size * risk * (1 - risk)
+
+    def log_likelihood(self, offsets: Floats) -> Floats:
+        return np.asarray(self.events * offsets - self.size * np.logaddexp(0, self.log_odds + offsets))
+
+    def to_json(self) -> dict[str, Any]:
+        return {name: values.tolist() for name, values in vars(self).items()}
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> Self:
+        numbers = (np.array(stored[name], dtype=float) for name in ("events", "size", "log_odds"))
+        return cls(np.array(stored["sites"], dtype=np.intp), *numbers)
