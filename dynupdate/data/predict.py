@@ -13,15 +13,14 @@ from dynupdate.data.ids import has_ids, joined_ids, read_ids, with_index_as_ids
 from dynupdate.data.sources import Batch, open_file, read_batches
 from dynupdate.data.sources.table import Table, frame_table
 from dynupdate.errors import InputError
-from dynupdate.scoring.encoding import Encoding
 from dynupdate.scoring.model import Model
 
 
 def score(model: Model, patients: pd.DataFrame | str | Path, data: DataSettings) -> pd.DataFrame:
     """The columns id, risk and problem. Without an id column, patients are numbered from 1."""
     if isinstance(patients, str | Path):
-        names = [*data.id_columns, *(column.name for column in model.encoding.columns)]
-        is_category = {column.name: bool(column.levels) for column in model.encoding.columns}
+        is_category = _is_category(model)
+        names = [*data.id_columns, *is_category]
         return _score_table(model, open_file(Path(patients), data, names, is_category), data, keep_blank=False)
     if not isinstance(patients, pd.DataFrame):
         raise InputError(f"`data` must be a pandas DataFrame or a file's path, not a {type(patients).__name__}.")
@@ -31,13 +30,19 @@ def score(model: Model, patients: pd.DataFrame | str | Path, data: DataSettings)
     return _score_table(model, table, data, keep_blank=True).set_axis(index)
 
 
+def _is_category(model: Model) -> dict[str, bool]:
+    """By each column that the model reads."""
+    predictors = {column.name: bool(column.levels) for column in model.encoding.columns}
+    return predictors | ({model.sites.column: True} if model.sites else {})
+
+
 def _score_table(model: Model, table: Table, data: DataSettings, *, keep_blank: bool) -> pd.DataFrame:
-    names = [column.name for column in model.encoding.columns]
+    names = list(_is_category(model))
     id_columns = data.id_columns if has_ids(data, table.headers) else ()
     faults: list[str] = []
     ids, risks, causes = [pa.array([], pa.int64())], [np.empty(0)], []
     batches = read_batches([table], [*id_columns, *names], faults, keep_blank=keep_blank or not id_columns)
-    for batch, frame in predictor_frames(batches, model.encoding, data.decimal):
+    for batch, frame in predictor_frames(batches, model, data.decimal):
         risk, problems = model.risks(frame)
         risks.append(risk)
         causes.append(pa.array(problems.causes, pa.string()).take(problems.codes))
@@ -51,12 +56,12 @@ def _score_table(model: Model, table: Table, data: DataSettings, *, keep_blank: 
 
 
 def predictor_frames(
-    batches: Iterator[Batch], encoding: Encoding, decimal: str | None
+    batches: Iterator[Batch], model: Model, decimal: str | None
 ) -> Iterator[tuple[Batch, pd.DataFrame]]:
     """Each batch's predictors, read as the job reads them."""
     gatherers = [
-        Gatherer(column.name, decimal, text=bool(column.levels), number=not column.levels)
-        for column in encoding.columns
+        Gatherer(name, decimal, text=is_category, number=not is_category)
+        for name, is_category in _is_category(model).items()
     ]
     for batch in batches:
         columns = {each.name: each.columns([each.read(batch.columns[each.name])])[0] for each in gatherers}

@@ -27,7 +27,7 @@ def check_examples(
         table = frame_table(pd.DataFrame(source), "`examples`")
     problems: list[str] = []
     count = 0
-    for batch, frame in predictor_frames(read_batches([table], names, problems), equation.encoding, saved.decimal):
+    for batch, frame in predictor_frames(read_batches([table], names, problems), equation, saved.decimal):
         expected, rounding = np.array([_risk(cell) for cell in batch.columns["risk"].to_pylist()]).T
         risks, faults = equation.risks(frame)
         count, gaps = count + len(risks), np.abs(risks - expected)
