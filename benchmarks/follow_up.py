@@ -31,20 +31,25 @@ PUBLIC = {
 Tables = dict[str, Any]
 
 
-def without_and_with(tables: Tables, frame: pd.DataFrame) -> list[Study]:
+def without_and_with(tables: Tables, frame: pd.DataFrame, period: str = "quarter") -> list[Study]:
     configs = (
         Config.model_validate(
-            {"name": "benchmark", "path": Path("dynupdate.toml"), **tables, "update": {"early": early}}
+            {
+                "name": "benchmark",
+                "path": Path("dynupdate.toml"),
+                **tables,
+                "update": {"early": early, "period": period},
+            }
         )
         for early in (False, True)
     )
     return [dynupdate.compare(config, frame, strategies=["adaptive"], intervals=[1], workers=1) for config in configs]
 
 
-def excess_briers(frame: pd.DataFrame, formula: str, **data: Any) -> np.ndarray:
+def excess_briers(frame: pd.DataFrame, formula: str, period: str = "quarter", **data: Any) -> np.ndarray:
     until = (frame["date"].max() + pd.DateOffset(years=6)).date()
     data = {"source": "-", "id": "id", "date": "date", "days": "days", "followed_until": until, **data}
-    studies = without_and_with({"data": data, "model": {"formula": formula, "baseline_until": "2009"}}, frame)
+    studies = without_and_with({"data": data, "model": {"formula": formula, "baseline_until": "2009"}}, frame, period)
     truth = frame.set_index("id")["true_risk"]
     return np.array([((study.predictions("adaptive") - truth).dropna() ** 2).mean() for study in studies])
 

@@ -30,7 +30,7 @@ class Account:
 
 @dataclass(frozen=True)
 class Link:
-    """The log of a cell's hazard over the table's is slope * (intercept - reference), give or take `blur`."""
+    """The log of a cell's hazard over the table's is slope * (intercept - reference)."""
 
     reference: float
     slope: float

@@ -20,9 +20,7 @@ from dynupdate.update.adaptive.timing import Timing
 from dynupdate.update.target import Rows
 
 FEWEST_EVENTS = 20  # matured events whose times must have been seen first
-PERSISTENCE = (
-    3.0  # an error in the delays is shared by the pending periods, so each allows for this many times its variance
-)
+PERSISTENCE = 3.0  # the pending periods share any error in the delays, so each allows for this many times its variance
 NEGLIGIBLE = 1e-4  # the weight of an account that is left out of the forecast
 
 
@@ -61,13 +59,12 @@ def forecast_early(
     trust = trust_in(table)
     if not trust:
         return matured, trust
-    shift = np.log((table.events.sum() + 5) / (table.expected.sum() + 5)) / link.slope
+    # The link is linear, so it is taken again near the level that the pending events suggest.
+    shift = np.clip(np.log((table.events.sum() + 5) / (table.expected.sum() + 5)) / link.slope, -2, 2)
     for rows, sample, share in zip(pending, samples, shares, strict=True):
         memory = _learn_effects(memory, times, sample, (share * times.covered(times.day(rows.elapsed) + 1)).sum(axis=1))
     lead -= len(pending)
-    level = _level(
-        memory, times, *table_under(memory, np.clip(shift, -2, 2)), filters.served_periods(lead, span), trend_share
-    )
+    level = _level(memory, times, *table_under(memory, shift), filters.served_periods(lead, span), trend_share)
     both = filters.equation(memory, level, lead, trend_share), matured
     coefficients, errors = (np.array(each) for each in zip(*both, strict=True))
     mean, variance = _mixture(np.array([trust, 1 - trust]), coefficients, errors**2)
@@ -82,12 +79,11 @@ def _learn_effects(memory: Memory, times: Timing, sample: Sample, seen: Floats) 
     offset = logit(so_far) + slopes * (sample.offset - log_odds)
     partial = Sample(sample.z * slopes[:, None], sample.y, offset, sample.worth)
     whole = filters.whole_effects(memory, effects.current(memory.effects)[0])
-    unsure = (
-        times.current()[1][times.bands :, times.bands :]
-        + times.yearly_walk() * effects.changes([timing.DELAYS], whole)[0]
-    )
-    exposure = (sample.worth * seen) @ np.log(seen) ** 2 / max(sample.worth @ seen, 1e-9)
-    return filters.learn_effects(memory, partial, memory.years_per_period, blur=PERSISTENCE * exposure * unsure)
+    drift = times.yearly_walk() * effects.changes([timing.DELAYS], whole)[0]
+    unsure = times.current()[1][times.bands :, times.bands :] + drift
+    # An error in a delay passes for an effect in proportion to log(seen), so not at all once follow-up is complete.
+    leverage = (sample.worth * seen) @ np.log(seen) ** 2 / max(sample.worth @ seen, 1e-9)
+    return filters.learn_effects(memory, partial, memory.years_per_period, blur=PERSISTENCE * leverage * unsure)
 
 
 def _level(memory: Memory, times: Timing, table: Table, link: Link, served: Floats, trend_share: float) -> Floats:

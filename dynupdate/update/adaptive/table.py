@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
 from dynupdate.periods import DAYS_A_MONTH
 from dynupdate.stats.logistic import Floats
@@ -38,8 +39,13 @@ def tabulate(timing: Timing, pending: Sequence[Rows], hazards: Sequence[Floats],
         at_risk[died] = days
         stretch = np.searchsorted(lag_days[1:], followed[died] - days)
         np.add.at(events[cohort], (stretch, timing.band(days)), rows.worth[died])
+        # Patients with the same two lengths of time are summed first: there are far fewer such pairs than patients.
+        (first, lengths), (second, stays) = pd.factorize(followed), pd.factorize(at_risk)
+        group, pairs = pd.factorize(first * len(stays) + second)
+        length, stay = lengths[pairs // max(len(stays), 1)], stays[pairs % max(len(stays), 1)]
+        summed = np.array([np.bincount(group, rows.worth * band) for band in hazard.T]).T
         before = np.zeros((len(lags), timing.bands))
         for edge, lag in enumerate(lag_days[lag_days < followed.max(initial=0)]):
-            before[edge] = rows.worth @ (hazard * timing.covered(np.minimum(at_risk, followed - lag)))
+            before[edge] = (summed * timing.covered(np.minimum(stay, length - lag))).sum(axis=0)
         expected[cohort] = np.maximum(before[:-1] - before[1:], 0)
     return Table(events, expected, np.array([rows.worth.sum() for rows in pending]), lags, months)

@@ -44,7 +44,7 @@ class Timing:
     def shares(self, z: Floats) -> Floats:
         """Of the hazard up to the horizon, by patient and band. `z` has no column for the intercept."""
         shape, delays = np.split(self.bank.weights @ self.bank.means, [self.bands])
-        return np.asarray(softmax(shape + np.outer(z @ delays, lateness(shape)), axis=1))
+        return np.asarray(softmax(shape[:, None] + np.outer(lateness(shape), z @ delays), axis=0).T)
 
     def day(self, share_of_horizon: Floats) -> Floats:
         return share_of_horizon * float(self.edges[-1] - 1)
@@ -54,7 +54,7 @@ class Timing:
 
     def covered(self, days: Floats) -> Floats:
         """How much of each band (column) lies within each of these lengths of follow-up (row)."""
-        return np.asarray(np.clip((days[:, None] - self.edges[:-1]) / np.diff(self.edges), 0, 1))
+        return np.asarray(np.clip((days - self.edges[:-1, None]) / np.diff(self.edges)[:, None], 0, 1).T)
 
     def yearly_walk(self) -> float:
         """The variance of a year's gradual change, as learnt."""
