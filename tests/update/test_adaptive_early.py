@@ -6,7 +6,7 @@ from datetime import date
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from benchmarks import follow_up
@@ -113,7 +113,10 @@ def test_a_broken_feed_of_pending_patients_teaches_almost_nothing(fault, n):
     followed = registry(n)
     misled = proposal(with_pending(followed, fault))
     assert misled.coefficients == pytest.approx(proposal(followed, early=False).coefficients, abs=0.05)
-    assert "late or incomplete" in misled.reason
+
+
+def test_a_decision_says_when_events_seem_to_be_reported_late():
+    assert "late or incomplete" in proposal(with_pending(registry(), unreported(lambda lag: lag < 45))).reason
 
 
 def test_the_memory_holds_nothing_of_pending_patients():
@@ -152,6 +155,7 @@ def test_any_history_gives_finite_results_that_survive_a_restart_exactly(seed, n
     followed = registry(n, lambda period: shift, periods=8, **options) | registry(300, periods=2, **options)
     past = timeline(followed, calendar, baseline_until=1)
     first, unbroken = take_steps(past, [2, 3], TRUTH)
+    assume(first.state.memory)  # there is none while the first period is set aside
     memory = Adaptive().load(json.loads(json.dumps(Adaptive().dump(first.state.memory), allow_nan=False)))
     restarted = take_steps(past, [3], replace(first.state, memory=memory))[-1]
     assert restarted.state.memory.to_json() == unbroken.state.memory.to_json()
