@@ -14,7 +14,6 @@ import pandas as pd
 import pyarrow as pa
 
 from dynupdate.config import Config, load_config
-from dynupdate.data.predict import score
 from dynupdate.data.spreadsheet import csv_chunks
 from dynupdate.errors import InputError
 from dynupdate.files import write_file
@@ -25,6 +24,8 @@ from dynupdate.job.plan import Request
 from dynupdate.job.status import Status, status
 from dynupdate.model.coefficient_table import coefficient_table
 from dynupdate.scoring.model import Model
+from dynupdate.serving.predict import score
+from dynupdate.serving.risk_files import check_format
 from dynupdate.update.updater import Updater
 
 if TYPE_CHECKING:
@@ -136,16 +137,20 @@ class Project:
         version: int | None = None,
         on: Day | None = None,
         out: str | Path | None = None,
+        special_group: bool = False,
     ) -> pd.DataFrame:
         """Scores a DataFrame or a file with the champion, with `version`, or with the model in force `on` a day.
 
         Gives the columns id, risk and problem, under a DataFrame's own index. A row that cannot be scored has no risk,
         and `problem` says why. `attrs["version"]` is the version that scored. `out` names a CSV file to write too.
+        `special_group` says that these patients really are unlike the baseline's, and that no unit has changed.
         """
         config = self.config
         version, model = _model(config, version, on)
         _refuse_to_overwrite_input(config, out, data)
-        return _delivered(score(model, data, config.data), version, out)
+        if out is not None:
+            check_format(Path(out))
+        return _delivered(score(model, data, config.data, special_group=special_group), version, out)
 
     def export(
         self, *, version: int | None = None, on: Day | None = None, out: str | Path | None = None

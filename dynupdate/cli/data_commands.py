@@ -84,9 +84,12 @@ def predict(
     version: Version = None,
     on: On = None,
     out: Out = None,
+    special_group: Annotated[
+        bool, typer.Option("--special-group", help="These patients really are unlike the baseline's.")
+    ] = False,
 ) -> None:
     """Score a file. Writes CSV (id, risk, problem), one row out for each row in."""
-    risks = dynupdate.Project(config).predict(file, version=version, on=on, out=out)
+    risks = dynupdate.Project(config).predict(file, version=version, on=on, out=out, special_group=special_group)
     if out is None:
         _print_csv(risks)
     scored = risks["risk"].count()

@@ -3,7 +3,7 @@
 import pandas as pd
 import pytest
 
-from dynupdate.data.predict import score
+from dynupdate.serving.predict import score
 from tests.extracts import Registry
 from tests.folder import patients
 

@@ -14,7 +14,7 @@ import pyreadstat
 import pytest
 
 from dynupdate import InputError
-from dynupdate.data.predict import score
+from dynupdate.serving.predict import score
 from tests.extracts import DAY, OUTCOME, Registry, changed
 from tests.folder import patients
 

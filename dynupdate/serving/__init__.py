@@ -1,0 +1,1 @@
+"""Risks for new patients: for a file or a table, and over HTTP."""
