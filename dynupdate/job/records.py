@@ -7,12 +7,12 @@ from importlib.metadata import version
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from dynupdate.config import Config
 from dynupdate.job.corrections import tally_of
 from dynupdate.job.early import reference_after
 from dynupdate.job.identity import fingerprint_of, policy_of, settings_of
+from dynupdate.job.intake import Intake
 from dynupdate.job.plan import Work
 from dynupdate.ledger.entry import Entry
 from dynupdate.ledger.history import History, baseline_of, last_of
@@ -20,13 +20,13 @@ from dynupdate.ledger.ledger import Ledger
 from dynupdate.ledger.record import DRIFT_ALARM, Alert, Record
 from dynupdate.model.identity import identity_of
 from dynupdate.monitor.alarms import in_words
-from dynupdate.monitor.blocks import Scored
 from dynupdate.monitor.impact import impact_of
 from dynupdate.monitor.levels import Levels, read_levels
-from dynupdate.monitor.period import Carried, Evaluation, evaluate
+from dynupdate.monitor.period import Carried, Evaluation, Scored, evaluate
 from dynupdate.monitor.provisional import provisional
 from dynupdate.scoring.columns import Rules, key_of
 from dynupdate.scoring.model import Model
+from dynupdate.update.batches import FEWEST
 from dynupdate.update.guards import Decision
 from dynupdate.update.step import State
 from dynupdate.update.updater import HELD
@@ -61,9 +61,11 @@ class Recorder:
         settings, per_year = self.config.review, self.config.calendar.per_year
         earliest = self.carried.earliest_needed(period, settings, per_year)
         self._scored = {each: scored for each, scored in self._scored.items() if each >= earliest}
-        self._scored[period] = self._score(period, state)
+        self._scored[period] = score_period(self.intake, period, state)
         champion = self.intake.timeline.rows(period).risks(state.champion)
-        return evaluate(period, self._earlier, champion, self.carried, settings, per_year)
+        return evaluate(
+            period, self._earlier, champion, self.carried, settings, per_year, self.intake.timeline.target.benefit
+        )
 
     def baseline_record(self) -> Record:
         config = self.config
@@ -87,7 +89,7 @@ class Recorder:
         config, history, rows = self.config, self.ledger.history, self.intake.timeline.rows(period)
         label, number, candidate = config.calendar.label(period), len(history.entries), decision.candidate
         fields: dict[str, Any] = {"kind": "period", "action": decision.action, "events": rows.events}
-        if len(rows) > 1:  # a lone patient's Brier score would give their risk away
+        if len(rows) >= FEWEST:
             fields["brier"] = rows.sample(state.risks_in_force(rows)).brier
             fields["baseline_brier"] = rows.sample(rows.risks(state.baseline)).brier
         impact = None
@@ -101,6 +103,9 @@ class Recorder:
             alerts = [Alert(kind="update-held", text=f"{label}: {decision.reason}"), *alerts]
         benefit = self.intake.timeline.target.benefit
         alarms = [Alert(kind=DRIFT_ALARM, text=f"{label}: {in_words(*alarm, benefit)}") for alarm in evaluation.alarms]
+        alarms += [
+            Alert(kind=DRIFT_ALARM, text=text) for text in evaluation.carried.sites.in_words(period, config.calendar)
+        ]
         self.carried, proposal = evaluation.carried, decision.proposal
         details = {
             "guard": decision.guard,
@@ -147,22 +152,23 @@ class Recorder:
 
     def _earlier(self, period: int) -> Scored:
         if period not in self._scored:
-            self._scored[period] = self._score(period, self.ledger.state_at(self.config.calendar.start(period)))
+            state = self.ledger.state_at(self.config.calendar.start(period))
+            self._scored[period] = score_period(self.intake, period, state)
         return self._scored[period]
 
-    def _score(self, period: int, state: State) -> Scored:
-        rows, columns = self.intake.timeline.rows(period), self.config.review.group_columns
-        levels, secrets = dict.fromkeys(columns, Levels(np.empty(0, np.intp), {})), np.empty(0, np.uint64)
-        if columns and len(rows):
-            cohort, kept = self.intake.extract.cohorts[period], self.intake.admitted[period].kept
-            rules = {key_of(name): each for name, each in self.config.rules.items()}
-            levels = {
-                name: read_levels(cohort.columns[name][kept], rules.get(key_of(name), Rules())) for name in columns
-            }
-            ids = cohort.ids.filter(kept).to_pandas().astype(str).to_numpy()  # as text, whatever the file's format
-            secrets = pd.util.hash_array(ids, categorize=False) ^ rows.arrival.view(np.uint64)
-        risks = {"in_force": state.risks_in_force(rows), "baseline": rows.risks(state.baseline)}
-        return Scored(period, rows.y, rows.weight, risks, levels, secrets)
+
+def score_period(intake: Intake, period: int, state: State) -> Scored:
+    """`state` has the models that were in force for its patients."""
+    rows, review = intake.timeline.rows(period), intake.config.review
+    levels = dict.fromkeys(review.group_columns, Levels(np.empty(0, np.intp), {}))
+    if len(rows):
+        cohort, kept = intake.extract.cohorts[period], intake.admitted[period].kept
+        rules = {key_of(name): each for name, each in intake.config.rules.items()}
+        levels = {name: read_levels(cohort.columns[name][kept], rules.get(key_of(name), Rules())) for name in levels}
+    risks = pooled = {"in_force": state.risks_in_force(rows), "baseline": rows.risks(state.baseline)}
+    if intake.config.model.site:
+        pooled = {"in_force": state.pooled_risks_in_force(rows), "baseline": rows.pooled_risks(state.baseline)}
+    return Scored(period, rows, risks, pooled, levels)
 
 
 def _policy_change(history: History, config: Config) -> str:

@@ -69,10 +69,14 @@ class Record(Document):
     accepted: dict[str, Tally] | None = None  # by period: the rows that a person accepted
 
     def last_years_alarms(self, calendar: Calendar) -> list[str]:
-        watches = self.evaluation.carried.watches if self.evaluation else {}
-        return last_years_alarms(
-            watches, calendar.parse(self.entry.period), calendar, self.settings.get("event_is") == "benefit"
-        )
+        """Those of the models, then those of sites."""
+        if not self.evaluation:
+            return []
+        carried, period = self.evaluation.carried, calendar.parse(self.entry.period)
+        found = last_years_alarms(carried.watches, period, calendar, self.settings.get("event_is") == "benefit")
+        for each in range(period, period - calendar.per_year, -1):
+            found += carried.sites.in_words(each, calendar)
+        return found
 
     def metrics(self) -> dict[str, float]:
         """The figures that MLflow lists and charts."""

@@ -8,6 +8,7 @@ from pydantic import Field
 from dynupdate.data.contract import RowFlow
 from dynupdate.ledger.formats import Document
 from dynupdate.ledger.record import Record
+from dynupdate.monitor.gaps import Gaps
 from dynupdate.monitor.profile import COARSE, WATCHED, Pool, Profile
 from dynupdate.scoring.columns import key_of
 from dynupdate.stats.metrics import Measure
@@ -29,6 +30,7 @@ class Trend(NamedTuple):
     period: str
     measures: dict[str, dict[str, Measure]]  # by model
     pressure: dict[str, float]  # of each model's alarms
+    gaps: Gaps | None = None
 
 
 class Level(NamedTuple):
@@ -60,9 +62,10 @@ class Summary(Document):
         if not (evaluation := record.evaluation):
             return {}
         levels = {column: dict(self.levels.get(column, {})) for column in [*self.levels, *evaluation.levels]}
+        empty = dict.fromkeys(WATCHED, Pool(resolution=COARSE))
         for column, blocks in evaluation.levels.items():
             for label, block in blocks.items():
-                level = levels[column].get(key_of(label), Level(label, dict.fromkeys(WATCHED, Pool(resolution=COARSE))))
+                level = levels[column].get(key_of(label), Level(label, empty))
                 levels[column][key_of(label)] = Level(level.label, _added(level.pools, block))
         flow = RowFlow.total([self.flow, record.flow or RowFlow()])
         return {"flow": flow, "pools": _added(self.pools, evaluation.everyone), "levels": levels}
@@ -75,7 +78,8 @@ class Summary(Document):
             model: {name: value for name, value in scorings.get(model, {}).items() if name in _TRENDS}
             for model in WATCHED
         }
-        trend = Trend(period, measures, {model: watch.pressure for model, watch in evaluation.carried.watches.items()})
+        pressure = {model: watch.pressure for model, watch in evaluation.carried.watches.items()}
+        trend = Trend(period, measures, pressure, record.gaps)
         counts = self.counts
         if scorings:
             expected = (round(scorings[model]["expected"].value, 3) for model in WATCHED)

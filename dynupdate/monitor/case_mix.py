@@ -14,12 +14,12 @@ import numpy as np
 import pandas as pd
 
 from dynupdate.documents import Part
-from dynupdate.monitor.profile import FEWEST
 from dynupdate.scoring.columns import Column, key_of
 from dynupdate.scoring.encoding import Encoding
 from dynupdate.scoring.model import Model
 from dynupdate.stats.logistic import Floats, expit
 from dynupdate.stats.metrics import z_for
+from dynupdate.update.batches import FEWEST
 
 ENOUGH_FOR_REFERENCE = 200  # patients
 ENOUGH = 30  # patients, to compare at all

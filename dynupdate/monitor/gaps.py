@@ -8,8 +8,8 @@ import numpy as np
 from pydantic import Field
 
 from dynupdate.documents import Part
-from dynupdate.monitor.profile import FEWEST, describable, too_few
 from dynupdate.stats.logistic import Floats
+from dynupdate.update.batches import FEWEST, too_few
 from dynupdate.update.target import Admitted
 
 
@@ -52,4 +52,4 @@ class Gaps(Part):
 
 
 def _rate(y: Floats) -> float | None:
-    return round(float(y.mean()), 3) if len(y) >= FEWEST and describable(y) else None
+    return round(float(y.mean()), 3) if len(y) >= FEWEST else None

@@ -6,9 +6,10 @@ import numpy as np
 import pandas as pd
 
 from dynupdate.documents import Part
-from dynupdate.monitor.profile import FEWEST, describable, too_few
+from dynupdate.monitor.profile import treated
 from dynupdate.stats.logistic import Floats
 from dynupdate.stats.metrics import Sample
+from dynupdate.update.batches import FEWEST, too_few
 
 
 class Crossing(Part):
@@ -61,8 +62,8 @@ def impact_of(before: Floats, new: Sample, thresholds: tuple[float, ...]) -> Imp
         return None
     crossings = []
     for threshold in thresholds:
-        up = int(((before < threshold) & (after >= threshold)).sum())
-        down = int(((before >= threshold) & (after < threshold)).sum())
+        was, now = treated(before, threshold), treated(after, threshold)
+        up, down = int((now & ~was).sum()), int((was & ~now).sum())
         if too_few(patients - up - down, patients - up, patients - down):
             crossings.append(Crossing(threshold=threshold, up=None, down=None, nearly_all=True))
         else:
@@ -75,7 +76,7 @@ def impact_of(before: Floats, new: Sample, thresholds: tuple[float, ...]) -> Imp
         largest_change=ceil(100 * np.abs(after - before).max()),
         rank_correlation=_rank_correlation(before, after),
         crossings=tuple(crossings),
-        apparent_brier=round(new.brier, 5) if describable(new.y) else None,
+        apparent_brier=round(new.brier, 5),
     )
 
 

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from dynupdate.errors import InputError
 from dynupdate.scoring.columns import Rules, key_of
 
-MOST_LEVELS = 1000
+MOST_LEVELS = 5000
 NOT_RECORDED = "(not recorded)"
 
 

@@ -1,34 +1,29 @@
-"""How risks lie among events and among non-events, in a form that shows no patient and can be pooled."""
+"""A batch of patients as sums and as groups of neighbours in risk: a form that shows no patient and can be pooled."""
 
-from collections.abc import Iterable
-from typing import Self
+from collections.abc import Iterable, Sequence
+from itertools import pairwise
+from typing import Any, Self
 
 import numpy as np
+from numpy.typing import NDArray
+from pydantic import Field
 
 from dynupdate.documents import Part
-from dynupdate.stats.logistic import Floats, expit
-from dynupdate.stats.metrics import Measure, Sample, measures, undefined_because
+from dynupdate.stats.logistic import Floats, expit, logit
+from dynupdate.stats.metrics import Measure, Sample, measures, net_benefit
+from dynupdate.update.batches import FEWEST
 
-FEWEST = 5  # no figure describes a smaller number of patients, events or non-events, other than none
 WATCHED = ("in_force", "baseline")
 FINE, COARSE = 100, 25  # cells of a pool's grid per unit of log odds
 _SPREAD = np.array([-3, -1, 1, 3]) / np.sqrt(5)  # four points with mean 0 and variance 1 stand for a group
 
-Group = tuple[float, float, float]  # neighbours in risk: their weight, and the mean and sd of their log odds
+Group = tuple[float, float, float]  # the weight of one outcome among some neighbours, their log odds, and its sd
+Grid = tuple[dict[int, float], dict[int, float]]
 
 
-def too_few(*counts: float) -> bool:
-    return any(0 < count < FEWEST for count in counts)
-
-
-def describable(y: Floats) -> bool:
-    events = int(y.sum())
-    return len(y) > 0 and not too_few(events, len(y) - events)
-
-
-def missing_because(y: Floats) -> str | None:
-    """Why discrimination and calibration are undefined on these outcomes, or withheld."""
-    return undefined_because(y) or (None if describable(y) else f"fewer than {FEWEST} events or non-events")
+def treated(risks: Floats, threshold: float) -> NDArray[np.bool_]:
+    """A risk at the threshold is treated, even if its way through the log odds has changed the last digit."""
+    return risks >= threshold * (1 - 1e-12)
 
 
 class Sums(Part):
@@ -39,6 +34,7 @@ class Sums(Part):
     log_loss: float = 0
     unseen_events: float = 0  # estimated to have happened to patients who were lost
     extra_variance: tuple[float, float] = (0, 0)  # from their weights, w(w - 1): of the non-events, and of the events
+    blur: tuple[float, float] = (0, 0)  # the sum of squares within groups: of the log odds, and of the risks
 
     @property
     def observed(self) -> float:
@@ -47,62 +43,78 @@ class Sums(Part):
 
 class Profile(Sums):
     groups: tuple[tuple[Group, ...], tuple[Group, ...]]  # of the non-events, then of the events
+    above: dict[float, tuple[float, float]] = Field(default_factory=dict)  # likewise, by threshold: the weight treated
 
     @classmethod
-    def of(cls, sample: Sample, most_groups: int) -> Self:
-        y, risks, weights = sample.y, sample.risks, sample.censoring
-        if not describable(y):
-            raise ValueError("a profile of so few patients would give one away")
+    def of(cls, sample: Sample, most_groups: int, thresholds: Sequence[float] = ()) -> Self:
+        order = np.argsort(sample.risks)
+        y, risks, weights, log_odds = (v[order] for v in (sample.y, sample.risks, sample.censoring, sample.log_odds))
         if sample.censored:  # within a subgroup, too, the weights must add up to the patients
             others = np.where(y == 0, weights + 1e-9, 0)
             weights = y * weights + others * max(len(y) - y @ weights, 1) / (others.sum() or 1)
-        non_events, events = (_grouped(sample.log_odds[y == each], weights[y == each], most_groups) for each in (0, 1))
-        extra = weights * (weights - 1)
+        cuts = {threshold: len(y) - int(treated(risks, threshold).sum()) for threshold in thresholds}
+        starts = _starts(log_odds, cuts.values(), most_groups)
+        sizes = np.diff([*starts, len(y)])
+        centres = logit(np.add.reduceat(risks, starts) / sizes)
+        by_outcome, extra = np.array([1 - y, y]) * weights, weights * (weights - 1)
+        non_events, events = (
+            tuple((weight, at, 0.0) for weight, at in zip(each, centres.round(3).tolist(), strict=True) if weight)
+            for each in np.add.reduceat(by_outcome, starts, axis=1).round(3).tolist()
+        )
         return cls(
             patients=len(y),
             events=int(y.sum()),
             expected=round(float(risks.sum()), 8),
             squared_error=round(float(weights @ (y - risks) ** 2), 8),
-            log_loss=round(float(weights @ np.logaddexp(0, (1 - 2 * y) * sample.log_odds)), 8),
+            log_loss=round(float(weights @ np.logaddexp(0, (1 - 2 * y) * log_odds)), 8),
             unseen_events=round(float(y @ (weights - 1)), 8),
             extra_variance=(round(float((1 - y) @ extra), 2), round(float(y @ extra), 2)),
+            blur=(_squares_within(log_odds, starts, sizes), _squares_within(risks, starts, sizes)),
             groups=(non_events, events),
+            above={
+                threshold: tuple(by_outcome[:, cut:].sum(axis=1).round(8).tolist())
+                for threshold, cut in cuts.items()
+                if cut in (*starts, len(y))
+            },
         )
 
 
 class Pool(Sums):
     """Profiles added up, with their groups on a fixed grid, so that its size does not grow with their number."""
 
-    grid: tuple[dict[int, float], dict[int, float]] = ({}, {})
+    grid: Grid = ({}, {})
     resolution: int = FINE
+    # By threshold: the non-events and events that the grid puts on the wrong side, and among how many that is known.
+    misplaced: dict[float, tuple[float, float, float]] = Field(default_factory=dict)
 
     def plus(self, profiles: Iterable[Profile]) -> Self:
-        sums, grid = {name: getattr(self, name) for name in Sums.model_fields}, tuple(map(dict, self.grid))
+        sums = {name: getattr(self, name) for name in Sums.model_fields}
+        grid, misplaced = tuple(map(dict, self.grid)), dict(self.misplaced)
         for profile in profiles:
-            extra = tuple(np.add(sums.pop("extra_variance"), profile.extra_variance).tolist())
-            sums = {name: total + getattr(profile, name) for name, total in sums.items()} | {"extra_variance": extra}
-            for cells, groups in zip(grid, profile.groups, strict=True):
-                counts, means, sds = np.array(groups).reshape(-1, 3).T
-                places = np.rint((means[:, None] + sds[:, None] * _SPREAD) * self.resolution).astype(int)
-                for place, weight in zip(places.ravel().tolist(), np.repeat(counts / 4, 4).tolist(), strict=True):
-                    cells[place] = cells.get(place, 0) + weight
-        return self.model_copy(update=sums | {"grid": grid})
+            sums = {name: _added(total, getattr(profile, name)) for name, total in sums.items()}
+            own: Grid = ({}, {})
+            for cells, own_cells, groups in zip(grid, own, profile.groups, strict=True):
+                for weight, mean, sd in groups:
+                    points = (mean + sd * _SPREAD).tolist() if sd else [mean]
+                    for place in (round(point * self.resolution) for point in points):
+                        cells[place] = cells.get(place, 0) + weight / len(points)
+                        own_cells[place] = own_cells.get(place, 0) + weight / len(points)
+            for threshold, exact in profile.above.items():
+                errors = (*(exact - self._above(own, threshold)).tolist(), profile.patients)
+                misplaced[threshold] = _added(misplaced.get(threshold, (0, 0, 0)), errors)
+        return self.model_copy(update=sums | {"grid": grid, "misplaced": misplaced})
 
     def sample(self) -> Sample:
         points = [(y, place, weight) for y, cells in enumerate(self.grid) for place, weight in cells.items()]
         y, places, weights = np.array(points, dtype=np.float64).T
-        totals = np.maximum([self.patients - self.observed, self.observed], 1)
-        censoring = (1 + np.array(self.extra_variance) / totals)[y.astype(int)]
-        return Sample(y, expit(places / self.resolution), weights / censoring, censoring)
+        return self._sample(y, expit(places / self.resolution), weights)
 
     def measures(self, confidence: float) -> dict[str, Measure]:
         """What follows from the sums is exact. The rest, and the widths of intervals, come from the grid."""
-        found, rate = measures(self.sample(), confidence), self.observed / self.patients
-        exact = {
-            "brier": self.squared_error / self.patients,
-            "log_loss": self.log_loss / self.patients,
-        }
-        if "scaled_brier" in found:
+        sample, rate = self.sample(), self.observed / self.patients
+        found = measures(sample, confidence)
+        exact = {"brier": self.squared_error / self.patients, "log_loss": self.log_loss / self.patients}
+        if "scaled_brier" in found and rate < 1:
             exact["scaled_brier"] = 1 - exact["brier"] / (rate * (1 - rate))
         for name, value in exact.items():
             near, *ends = found[name]
@@ -110,30 +122,61 @@ class Pool(Sums):
         near, *ends = found["observed_over_expected"]
         ratio = self.observed / self.expected
         found["observed_over_expected"] = Measure(ratio, *(end and end * (ratio / near if near else 1) for end in ends))
+        if (auc := found.pop("auc", None)) and (unblurred := self._unblurred(auc, sample)):
+            found["auc"] = unblurred
         return found
 
+    def net_benefit(self, threshold: float, confidence: float) -> Measure:
+        above = self._above(self.grid, threshold) + self.misplaced.get(threshold, (0, 0, 0))[:2]
+        weights = np.append(np.array([self.patients - self.observed, self.observed]) - above, above).clip(min=0)
+        four_kinds = self._sample(np.array([0.0, 1, 0, 1]), np.array([0.0, 0, 1, 1]), weights)
+        return net_benefit(four_kinds, threshold, confidence)
 
-def _grouped(log_odds: Floats, weights: Floats, most: int) -> tuple[Group, ...]:
-    """Microaggregation: runs of at least FEWEST neighbours. A large tie gets a group of its own."""
-    if not len(log_odds):
-        return ()
-    order = np.argsort(log_odds)
-    ordered, size = log_odds[order], max(FEWEST, len(log_odds) // most)
-    starts = [0]
-    while (start := starts[-1]) + size + FEWEST <= len(ordered):
-        end = start + size
-        first, after = int(ordered.searchsorted(ordered[end - 1])), int(ordered.searchsorted(ordered[end - 1], "right"))
-        if after - first >= size:
-            end = after if first <= start else max(first, start + FEWEST)
-        starts.append(min(end, len(ordered) - FEWEST))
-    counts = np.diff([*starts, len(ordered)])
-    means = np.add.reduceat(ordered, starts) / counts
-    sds = np.sqrt(np.add.reduceat((ordered - np.repeat(means, counts)) ** 2, starts) / counts)
-    return tuple(
-        zip(
-            np.add.reduceat(weights[order], starts).round(3).tolist(),
-            means.round(3).tolist(),
-            sds.round(3).tolist(),
-            strict=True,
+    def is_exact_at(self, threshold: float) -> bool:
+        return self.misplaced.get(threshold, (0, 0, 0))[2] == self.patients
+
+    def _above(self, grid: Grid, threshold: float) -> Floats:
+        lowest = self.resolution * np.log(threshold / (1 - threshold))
+        return np.array([sum(weight for place, weight in cells.items() if place >= lowest) for cells in grid], float)
+
+    def _sample(self, y: Floats, risks: Floats, weights: Floats) -> Sample:
+        totals = np.maximum([self.patients - self.observed, self.observed], 1)
+        censoring = (1 + np.array(self.extra_variance) / totals)[y.astype(int)]
+        return Sample(y, risks, weights / censoring, censoring)
+
+    def _unblurred(self, auc: Measure, sample: Sample) -> Measure | None:
+        """Grouping hides some of the risks' spread, to which the AUC's probit is about proportional."""
+        from scipy.special import ndtr, ndtri
+
+        between = sample.weights @ (sample.log_odds - np.average(sample.log_odds, weights=sample.weights)) ** 2
+        if self.blur[0] > 9 * between:
+            return None
+        stretch = np.sqrt(1 + self.blur[0] / between) if self.blur[0] else 1
+        value, *ends = auc
+        return Measure(
+            float(ndtr(stretch * ndtri(value))), *(end and float(ndtr(stretch * ndtri(end))) for end in ends)
         )
-    )
+
+
+def _starts(ordered: Floats, cuts: Iterable[int], most: int) -> list[int]:
+    """Of runs of at least FEWEST neighbours. One ends at each cut that leaves enough on both sides; none in a tie."""
+    edges, size = [0], max(FEWEST, len(ordered) // most)
+    for cut in sorted(cuts):
+        if edges[-1] + FEWEST <= cut <= len(ordered) - FEWEST:
+            edges.append(cut)
+    starts: list[int] = []
+    for start, end in pairwise([*edges, len(ordered)]):
+        while start + FEWEST <= end or not starts:
+            starts.append(start)
+            last = ordered[min(start + size, end) - 1]
+            first, after = ordered.searchsorted([last - 1e-9, last + 1e-9]).tolist()
+            start = first if after - first >= size and first >= start + FEWEST else after  # a large tie stands alone
+    return starts
+
+
+def _squares_within(values: Floats, starts: list[int], sizes: NDArray[np.intp]) -> float:
+    return round(float(((values - np.repeat(np.add.reduceat(values, starts) / sizes, sizes)) ** 2).sum()), 2)
+
+
+def _added(total: Any, more: Any) -> Any:
+    return tuple(map(sum, zip(total, more, strict=True))) if isinstance(total, tuple) else total + more

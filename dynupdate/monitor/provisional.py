@@ -7,9 +7,9 @@ import numpy as np
 
 from dynupdate.config.review import ReviewSettings
 from dynupdate.documents import Part
-from dynupdate.monitor.profile import FEWEST
 from dynupdate.stats.logistic import Floats, expit, fit
 from dynupdate.stats.metrics import excess_events, z_for
+from dynupdate.update.batches import FEWEST
 from dynupdate.update.step import State
 from dynupdate.update.target import Rows
 from dynupdate.update.timeline import TIMING_YEARS, Timeline
@@ -34,7 +34,7 @@ class Provisional(Part):
 
 def provisional(past: Timeline, period: int, state: State, settings: ReviewSettings) -> Provisional | None:
     """As things stood when `period` matured. None with a bare flag, or while too few events show their timing."""
-    pending = {later: rows for later, rows in enumerate(past.pending(), period + 1) if len(rows) >= 2 * FEWEST}
+    pending = {later: rows for later, rows in enumerate(past.pending(), period + 1) if len(rows) >= FEWEST}
     if not pending or (timing := Timing.learn(past, period, state.baseline)) is None:
         return None
     shares = {later: timing.share_so_far(rows, rows.x @ state.baseline.vector) for later, rows in pending.items()}

@@ -9,12 +9,14 @@ from dynupdate.report.page import MISSING, number, render
 from dynupdate.report.palette import GREY, INK
 from dynupdate.report.period_chart import calibration_plot, usual_range
 from dynupdate.report.plot import COLOURS, NAMES
+from dynupdate.report.sites import site_review
 from dynupdate.scoring.columns import key_of
-from dynupdate.stats.metrics import Measure, net_benefit
+from dynupdate.stats.metrics import Measure
 from dynupdate.stats.smoother import calibration_curve
 
 REPORT = "report.html"
-_LISTED_PERIODS = 60
+_LISTED_PERIODS, _LISTED_GAPS, _LISTED_LEVELS = 60, 8, 100
+_FEW_SITES = 12  # up to this many get a table of their measures, as subgroups do
 # Each measure's name, its decimals, and how to read it.
 MEASURES = {
     "observed_over_expected": ("Observed over expected", 2, "1 is right; under 1, risks are too high"),
@@ -41,7 +43,13 @@ def committee_report(front: FrontPage) -> str:
         trends=charts.trend_charts(front) if summary.counts else [],
         paths=charts.path_charts(front),
         notices=_notices(front),
-        tables=[_table(front, column) for column in front.settings.group_columns],
+        sites=site_review(front),
+        tables=[
+            _table(front, column)
+            for column in front.settings.group_columns
+            if column in front.settings.subgroups or 0 < len(summary.levels.get(column, ())) <= _FEW_SITES
+        ],
+        gaps=[each for each in summary.recent[-_LISTED_GAPS:] if each.gaps and each.gaps.sentences],
         listed=[entry for place, entry in enumerate(line) if place >= first_listed or entry.kind != "period"][::-1],
         legend=[(NAMES[model], colour) for model, colour in COLOURS.items()],
         colours=COLOURS | {"observed": INK, "everyone": GREY},
@@ -76,10 +84,8 @@ def _pooled(front: FrontPage) -> dict[str, Any]:
     views = {"all periods": pools}
     if evaluation and evaluation.everyone:
         views[front.latest.entry.period] = {model: Pool().plus([each]) for model, each in evaluation.everyone.items()}
-    samples = {view: {model: pool.sample() for model, pool in each.items()} for view, each in views.items()}
-    curves = [
-        calibration_curve(each, settings.confidence, usual_range(each)) for each in samples["all periods"].values()
-    ]
+    samples = [pool.sample() for pool in pools.values()]
+    curves = [calibration_curve(each, settings.confidence, usual_range(each)) for each in samples]
     return {
         "pools": pools,
         "measures": {model: pool.measures(settings.confidence) for model, pool in pools.items()},
@@ -91,32 +97,29 @@ def _pooled(front: FrontPage) -> dict[str, Any]:
         "decision_curve": charts.decision_curve(pools, settings.thresholds),
         "benefits": {
             view: {
-                threshold: [charts.per_hundred(net_benefit(s, threshold, settings.confidence)) for s in each.values()]
+                threshold: [
+                    (charts.per_hundred(pool.net_benefit(threshold, settings.confidence)), pool.is_exact_at(threshold))
+                    for pool in each.values()
+                ]
                 for threshold in settings.thresholds
             }
-            for view, each in samples.items()
+            for view, each in views.items()
         },
     }
 
 
 def _table(front: FrontPage, column: str) -> dict[str, Any]:
-    confidence, evaluation = front.settings.confidence, front.latest.evaluation
-    levels = sorted(front.summary.levels.get(column, {}).values(), key=lambda level: key_of(level.label))
-    is_site = bool(levels) and column == front.settings.site
-    titles = {model: f"Observed over expected: {name.lower()}" for model, name in NAMES.items()}
-    limits = charts.funnel_limits(levels, "in_force", 0.998) if is_site else [(0, float("inf"))] * len(levels)
+    levels = sorted(front.summary.levels.get(column, {}).values(), key=lambda level: -level.pools["in_force"].patients)
     return {
         "column": column,
         "patients": sum(level.pools["in_force"].patients for level in levels),
-        "queued": bool(evaluation and column in evaluation.carried.queues),
-        "funnels": [charts.funnel(levels, model, titles[model], confidence) for model in NAMES] if is_site else [],
+        "unlisted": len(levels[_LISTED_LEVELS:]),
         "rows": [
             {
                 "label": label,
                 "pools": pools,
-                "measures": {model: pool.measures(confidence) for model, pool in pools.items()},
-                "outlier": not low <= pools["in_force"].observed / pools["in_force"].expected <= high,
+                "measures": {model: pool.measures(front.settings.confidence) for model, pool in pools.items()},
             }
-            for (label, pools), (low, high) in zip(levels, limits, strict=True)
+            for label, pools in sorted(levels[:_LISTED_LEVELS], key=lambda level: key_of(level.label))
         ],
     }

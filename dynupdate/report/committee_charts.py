@@ -1,18 +1,17 @@
 """The committee report's charts. Each draws a bounded number of points, however long the history."""
 
 from collections.abc import Mapping, Sequence
-from math import ceil, sqrt
+from math import ceil
 
 import numpy as np
 from markupsafe import Markup
 
-from dynupdate.ledger.summary import Level
 from dynupdate.monitor.profile import Pool
-from dynupdate.report.front_page import FrontPage, shortened
+from dynupdate.report.front_page import FrontPage
 from dynupdate.report.palette import BLUE, GREY, INK, RED
 from dynupdate.report.period_chart import highest_usual_risk
-from dynupdate.report.plot import COLOURS, Axis, Plot, axis_over, period_axis
-from dynupdate.stats.metrics import Measure, net_benefit, z_for
+from dynupdate.report.plot import COLOURS, Plot, axis_over, period_axis
+from dynupdate.stats.metrics import Measure
 
 _MOST_POINTS, _MOST_PATHS, _MOST_NAMED = 60, 9, 6
 _NOTHING = (None, None, None)
@@ -75,53 +74,16 @@ def trend_charts(front: FrontPage) -> list[Markup]:
 
 
 def decision_curve(pools: Mapping[str, Pool], thresholds: Sequence[float]) -> Markup:
-    samples, pool = {model: each.sample() for model, each in pools.items()}, pools["in_force"]
-    reach = [0, highest_usual_risk(samples["in_force"]), *thresholds]
+    pool = pools["in_force"]
+    reach = [0, highest_usual_risk(pool.sample()), *thresholds]
     across = axis_over(reach, "Risk at which a patient is treated", in_percent=True)
     rate = pool.observed / pool.patients
-    at = np.linspace(across.high / 100, min(across.high, 0.99), 60)
+    at = np.union1d(np.linspace(across.high / 100, min(across.high, 0.99), 60), thresholds)
     plot = Plot("Net benefit per 100 patients", across, axis_over([-10 * rate, 100 * rate]), height=360)
     plot.horizontal_guide(0)
     plot.line(at, 100 * (rate - (1 - rate) * at / (1 - at)), GREY)
     for model in reversed(COLOURS):
-        plot.line(at, [100 * net_benefit(samples[model], each, 0.95).value for each in at], COLOURS[model], 2.2)
-    return plot.svg()
-
-
-def funnel_limits(levels: Sequence[Level], model: str, confidence: float) -> list[tuple[float, float]]:
-    """For each level's observed over expected events: where chance alone would put it, around the overall ratio."""
-    pools = [level.pools[model] for level in levels]
-    overall = _overall(pools)
-    return [_limits(overall, pool.expected, _variance_share(pool, overall), confidence) for pool in pools]
-
-
-def funnel(levels: Sequence[Level], model: str, title: str, confidence: float) -> Markup:
-    pools = [level.pools[model] for level in levels]
-    expected, ratios = [pool.expected for pool in pools], [pool.observed / pool.expected for pool in pools]
-    overall = _overall(pools)
-    # A square-root axis gives the many small sites room.
-    roots = axis_over([0, 1.02 * sqrt(max(expected))])
-    across = Axis(0, roots.high, [(root, f"{root**2:,g}") for root, _ in roots.ticks], "Expected events")
-    highest = max(pool.observed / pool.expected for level in levels for pool in level.pools.values())
-    plot = Plot(title, across, axis_over([0, 2, highest]), height=300)
-    at = np.linspace(0.02, 1, 50) * across.high
-    share = float(np.average([_variance_share(pool, overall) for pool in pools], weights=expected))
-    for level in (0.998, confidence):
-        lows, highs = zip(*(_limits(overall, root**2, share, level) for root in at), strict=True)
-        plot.band(at, lows, highs, GREY)
-    plot.horizontal_guide(overall)
-    plot.dots(map(sqrt, expected), ratios, COLOURS[model], 6)
-    limits = funnel_limits(levels, model, 0.998)
-    beyond = [
-        (abs(ratio - overall) / (high - low), x, ratio, level.label)
-        for level, x, ratio, (low, high) in zip(levels, expected, ratios, limits, strict=True)
-        if not low <= ratio <= high
-    ]
-    named: list[float] = []  # the table marks them all, so a name that could hit another is left off
-    for _, x, ratio, label in sorted(beyond, reverse=True):
-        if len(named) < _MOST_NAMED and all(abs(ratio - other) > plot.y.high / 20 for other in named):
-            named.append(ratio)
-            plot.text(sqrt(x), ratio, shortened(label, 22))
+        plot.line(at, [100 * pools[model].net_benefit(each, 0.95).value for each in at], COLOURS[model], 2.2)
     return plot.svg()
 
 
@@ -145,19 +107,3 @@ def path_charts(front: FrontPage) -> list[Markup]:
 
 def per_hundred(measure: Measure) -> Measure:
     return Measure(100 * measure.value, *(end and 100 * end for end in measure[1:]))
-
-
-def _overall(pools: Sequence[Pool]) -> float:
-    return max(sum(pool.observed for pool in pools), 0.5) / sum(pool.expected for pool in pools)
-
-
-def _variance_share(pool: Pool, overall: float) -> float:
-    """The variance of the events as a share of their mean, which is 1 for a Poisson count."""
-    sample = pool.sample()
-    return float(np.average(1 - np.minimum(overall * sample.risks, 0.99), weights=sample.weights * sample.risks))
-
-
-def _limits(overall: float, expected: float, share: float, confidence: float) -> tuple[float, float]:
-    """On the scale of the 2/3 power, where a small count is nearly symmetric."""
-    margin = z_for(confidence) * 2 / 3 * (share / (overall * expected)) ** 0.5
-    return overall * max(1 - margin, 0) ** 1.5, overall * (1 + margin) ** 1.5

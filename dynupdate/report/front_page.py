@@ -9,6 +9,7 @@ from dynupdate.ledger.entry import Entry
 from dynupdate.ledger.history import History, last_of
 from dynupdate.ledger.record import Record
 from dynupdate.ledger.summary import Summary
+from dynupdate.monitor.sites import SiteWatch
 from dynupdate.periods import Calendar
 from dynupdate.stats.metrics import Measure
 
@@ -88,6 +89,16 @@ class FrontPage:
     @property
     def alarms(self) -> list[str]:
         return self.latest.last_years_alarms(self.calendar)
+
+    @property
+    def site_watch(self) -> SiteWatch:
+        return self.latest.evaluation.carried.sites if self.latest.evaluation else SiteWatch()
+
+    @property
+    def last_year(self) -> range:
+        """Of outcomes."""
+        period = self.calendar.parse(self.latest.entry.period)
+        return range(period - self.calendar.per_year + 1, period + 1)
 
     @property
     def no_alarm(self) -> str:

@@ -7,11 +7,11 @@ from math import nan
 import numpy as np
 
 from dynupdate.config.update import Policy
-from dynupdate.monitor.period import safe_measures
-from dynupdate.monitor.profile import missing_because, too_few
+from dynupdate.monitor.period import missing_because, period_measures
 from dynupdate.stats.logistic import Floats
 from dynupdate.stats.metrics import Measure, Sample, measures, risk_groups
 from dynupdate.study.backtest import Backtest, Course
+from dynupdate.update.batches import too_few
 from dynupdate.update.updater import HELD, KEEP, Updater
 
 GROUP_COLUMNS = ("patients", "events", "mean_risk", "event_rate")
@@ -40,10 +40,9 @@ def run_arms(backtest: Backtest, arms: Sequence[tuple[Updater, Policy]]) -> list
 
 
 def by_period(backtest: Backtest, course: Course) -> list[dict[str, object]]:
-    """As in the live job, a lone patient gets no Brier score, which would give their risk away."""
     return [
         {
-            **_columns(safe_measures(each, 0.95) if len(each.y) > 1 else {}),
+            **_columns(period_measures(each, 0.95)),
             "undefined_because": missing_because(each.y) or "",
         }
         for each in backtest.samples(course)
@@ -51,23 +50,19 @@ def by_period(backtest: Backtest, course: Course) -> list[dict[str, object]]:
 
 
 def calibration_groups(backtest: Backtest, course: Course) -> list[dict[str, float]]:
-    """Tenths of risk, each joined to a neighbour until none of its counts is from 1 to 4."""
-
-    def small(group: Floats) -> bool:
-        return too_few(group[1], group[0] - group[1])
-
+    """Tenths of risk, each joined to a neighbour until it has enough patients."""
     groups: list[Floats] = []
     everyone = Sample.joined(backtest.samples(course))
     for group in np.column_stack(risk_groups(everyone)):
-        if groups and small(groups[-1]):
+        if groups and too_few(groups[-1][0]):
             group = group + groups.pop()
         groups.append(group)
-    while len(groups) > 1 and small(groups[-1]):
+    while len(groups) > 1 and too_few(groups[-1][0]):
         groups.append(groups.pop() + groups.pop())
     return [
         dict(zip(GROUP_COLUMNS, (int(n), round(events), expected / n, events / n), strict=True))
         for n, events, expected in groups
-        if not too_few(events, n - events)
+        if not too_few(n)
     ]
 
 

@@ -12,6 +12,7 @@ from dynupdate.stats.logistic import Floats
 from dynupdate.stats.paired import holm, wilcoxon
 from dynupdate.study.arms import NEVER, Arm
 from dynupdate.study.backtest import Backtest
+from dynupdate.update.batches import FEWEST, too_few
 from dynupdate.update.updater import HELD, KEEP
 
 _ARM = list(Arm._fields)
@@ -70,7 +71,9 @@ def cohorts(backtest: Backtest) -> pd.DataFrame:
     rows = []
     for period in range(backtest.timeline.first, backtest.periods.stop):
         each = backtest.timeline.rows(period)
-        rate = float(np.average(each.y, weights=each.weight)) if len(each) else nan
+        rate = float(np.average(each.y, weights=each.weight)) if len(each) >= FEWEST else nan
         label = backtest.timeline.calendar.label(period)
-        rows.append((label, period not in backtest.periods, len(each), each.events, rate))
+        rows.append(
+            (label, period not in backtest.periods, len(each), nan if too_few(len(each)) else each.events, rate)
+        )
     return pd.DataFrame(rows, columns=["period", "baseline", "patients", "events", "event_rate"])

@@ -5,7 +5,9 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from dataclasses import dataclass
 from importlib.metadata import version
+from ipaddress import ip_address
 from typing import Any, TypeVar
+from urllib.parse import urlsplit
 
 from threadpoolctl import threadpool_limits
 
@@ -25,12 +27,18 @@ class Workers:
     workers: int | None = None  # local ones; by default every core, if the job is large enough
     cluster: str | None = None  # the address of a Dask scheduler
     progress: Progress | None = None
+    simulated: bool = False  # the work holds no real patient
 
     def __post_init__(self) -> None:
         if self.workers is not None and self.workers < 1:
             raise InputError(f"`workers` is {self.workers}; give 1 or more.")
         if self.workers is not None and self.cluster:
             raise InputError("A cluster brings its own workers; give `workers` or `cluster`, not both.")
+        if self.cluster and not (self.simulated or is_private(self.cluster)):
+            raise InputError(
+                "`cluster` would be sent patients' rows unencrypted. Give a tls:// address, with the certificates in "
+                "Dask's settings, or one on this machine, like tcp://127.0.0.1:8786."
+            )
 
     def map(
         self,
@@ -61,6 +69,17 @@ class Workers:
         return results
 
 
+def is_private(address: str) -> bool:
+    """Whether what is sent there is encrypted, or stays on this machine."""
+    try:
+        parts = urlsplit(address if "://" in address else f"tcp://{address}")
+        if parts.scheme in ("tls", "wss") or parts.hostname == "localhost":
+            return True
+        return ip_address(parts.hostname or "").is_loopback
+    except ValueError:
+        return False
+
+
 def _on_cores(workers: int | None, threads: bool, work: Any, shared: Any, tasks: Sequence[Any]) -> Iterator[Any]:
     # Unlike multiprocessing, joblib's workers do not import the caller's script, so it needs no `__main__` guard.
     from joblib import Parallel, cpu_count, delayed
@@ -85,6 +104,8 @@ def _on_cluster(address: str, work: Any, shared: Any, tasks: Sequence[Any]) -> I
         client = Client(address, timeout=CLUSTER_WAIT, set_as_default=False)
     except ValueError:
         raise InputError("`cluster` is not an address; write it like tcp://127.0.0.1:8786.") from None
+    except TypeError:
+        raise InputError("A tls:// cluster needs certificates; name them in Dask's `distributed.comm.tls`.") from None
     except OSError:
         raise UnavailableError("No Dask scheduler answers at that address; start it, or correct `cluster`.") from None
     with client, warnings.catch_warnings():

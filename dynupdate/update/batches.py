@@ -17,9 +17,9 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from dynupdate.documents import Part
+from dynupdate.scoring.columns import FEWEST as FEWEST
 from dynupdate.update.target import Rows
 
-FEWEST = 5
 LONGEST_WAIT = 5  # years; a patient who is in no batch by then never is
 Positions = NDArray[np.intp]
 

@@ -39,7 +39,7 @@ def report(project):
 @pytest.fixture(scope="module")
 def whole(tmp_path_factory):
     frame = with_sites(patients(10))
-    frame = frame.drop(frame.index[900:1040])  # 2021Q3 is too small to describe by itself
+    frame = frame.drop(frame.index[900:1040])  # 2021Q3 has ten patients
     project = Folder(
         tmp_path_factory.mktemp("whole"), frame, review=REVIEW, update={"strategy": "intercept", "window": 1}
     )
@@ -70,9 +70,9 @@ def test_the_summary_pools_every_patient(whole):
 
 def test_each_run_has_its_chart_and_the_newest_the_report(whole):
     assert "Frozen baseline" in artifact(whole, "2021Q1", "calibration.svg").read_text(encoding="utf-8")
-    assert "fewer than 5 events" in artifact(whole, "2021Q3", "calibration.svg").read_text(encoding="utf-8")
+    assert "Frozen baseline" in artifact(whole, "2021Q3", "calibration.svg").read_text(encoding="utf-8")
     page = artifact(whole, "2022Q2", "report.html").read_text(encoding="utf-8")
-    assert all(words in page for words in ("the 25% threshold", "apparent", "Funnel plots", "Signature", "Isle"))
+    assert all(words in page for words in ("the 25% threshold", "apparent", "Funnel plot", "Signature", "Isle"))
     assert "Tiny" not in page and not re.search(r"P\d{6}|\bnan\b|None", page)
 
 

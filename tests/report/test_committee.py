@@ -7,20 +7,15 @@ from xml.etree import ElementTree
 
 import numpy as np
 import pytest
-from scipy.special import expit
 
 from dynupdate import load_config
 from dynupdate.job import reporting
 from dynupdate.job.queries import existing
 from dynupdate.ledger.history import History
 from dynupdate.ledger.record import Alert
-from dynupdate.ledger.summary import Level, Summary
-from dynupdate.monitor.blocks import Queue
-from dynupdate.monitor.profile import Pool, Profile
+from dynupdate.ledger.summary import Summary
 from dynupdate.report import descriptions
 from dynupdate.report.committee import committee_report
-from dynupdate.report.committee_charts import funnel_limits
-from dynupdate.stats.metrics import Sample
 from tests.browser import browser_page
 from tests.folder import Folder, patients
 
@@ -57,12 +52,9 @@ def test_users_text_stays_text(stored):
 
 def test_a_table_of_sites_says_how_many_patients_it_leaves_out(stored):
     front, _ = stored
-    evaluation = front.latest.evaluation
-    carried = evaluation.carried.model_copy(update={"queues": {"site": Queue(start=0)}})
-    latest = front.latest.model_copy(update={"evaluation": evaluation.model_copy(update={"carried": carried})})
     one_site = dict(list(front.summary.levels["site"].items())[:1])
     summary = front.summary.model_copy(update={"levels": {"site": one_site}})
-    assert "cover 600 of the 1,800 patients" in committee_report(replace(front, latest=latest, summary=summary))
+    assert "cover 600 of the 1,800 patients" in committee_report(replace(front, summary=summary))
 
 
 def test_page_one_gives_no_false_comfort_and_a_restored_version_keeps_its_period(tmp_path):
@@ -78,9 +70,9 @@ def test_page_one_gives_no_false_comfort_and_a_restored_version_keeps_its_period
     assert "no outcomes to watch yet" in words() and "No drift alarm" not in words()
     project.do("backfill")
     assert re.search(
-        r"in force, events were 9\d% fewer than expected in 2021Q3, and \d\d% fewer .{14}over earlier", words()
+        r"in force, events were 9\d% fewer than expected in 2021Q3, and \d\d% fewer .{14}over all", words()
     )
-    assert "2021Q3Earlier periods Patients300600" in words()
+    assert "2021Q3All periods Patients300900" in words()
     project.decide("rollback", "--to", "2")
     assert "Version 2, from 2021Q1. Restored by The committee: as agreed" in words()
 
@@ -120,17 +112,6 @@ def test_1200_periods_make_a_report_of_bounded_size(stored):
     long = after(1200)
     assert len(long) < 1.1 * len(after(60))
     assert "Events per 20 quarters" in long and "1,140 earlier periods are left out" in long and "720,000" in long
-
-
-def test_the_funnel_holds_its_share_of_sites_that_differ_by_chance_alone():
-    rng, levels = np.random.default_rng(0), []
-    for size in rng.integers(80, 400, 600):
-        x = rng.normal(-1, 1, size)
-        y = (rng.random(size) < 1 / (1 + np.exp(-x))).astype(float)
-        levels.append(Level("", {"in_force": Pool().plus([Profile.of(Sample.of(y, expit(x)), 10)])}))
-    ratios = np.array([level.pools["in_force"].events / level.pools["in_force"].expected for level in levels])
-    lows, highs = np.array(funnel_limits(levels, "in_force", 0.9)).T
-    assert np.mean((lows <= ratios) & (ratios <= highs)) == pytest.approx(0.9, abs=0.03)
 
 
 @pytest.mark.slow

@@ -185,20 +185,16 @@ def test_tiny_empty_and_one_sided_periods(config, sizes, outcome, as_published):
     assert study.periods.brier.isna().equals(study.periods.patients <= 1)
     assert study.summary.brier.between(0, 1).all()
     groups = study.tables["calibration"]
-    assert not pd.concat([groups.events, groups.patients - groups.events]).between(1, 4).any()
+    assert not groups.patients.between(1, 4).any()
     assert (groups.groupby(ARM).patients.sum() == sizes[4:].sum()).all()
 
 
-def test_a_period_with_very_few_events_gives_no_measure_that_would_place_them(config):
+def test_a_period_with_very_few_events_is_measured_like_any_other(config):
     outcome = FRAME.outcome.mask(FRAME.index // 150 == 5, FRAME.index % 150 < 2).astype(int)
     study = compare(config, FRAME.assign(outcome=outcome).head(150 * 7), strategies=["never"])
     table = study.tables["metrics-by-period"].set_index("period")
-    assert table.undefined_because.tolist() == ["", "fewer than 5 events or non-events", ""]
-    assert table.columns[table.iloc[1].notna()].tolist()[-3:] == [
-        "brier",
-        "observed_over_expected",
-        "undefined_because",
-    ]
+    assert table.undefined_because.tolist() == ["", "", ""]
+    assert table.auc.notna().all()
     assert table.iloc[[0, 2]].notna().all(axis=None)
 
 
