@@ -47,6 +47,10 @@ def compare(
         for name, way in RIVAL_POOLINGS.items():
             arms.append(rival := shown._replace(strategy=f"{shown.strategy} ({name})"))
             runs[rival] = WithSites(strategy_of[shown.strategy], config.model.site, way), runs[shown][1]
+        notes.append(
+            f"Every arm gives each `{config.model.site}` a partly pooled offset, except two: {shown.strategy} (pooled) "
+            f"has none, and {shown.strategy} (separate) takes each from that site's own last two years."
+        )
     arms, every = in_order(arms), in_order(runs)
     teams = _teams(every)
     tasks = [[runs[arm] for arm in team] for team in teams]

@@ -118,7 +118,7 @@ def _too_large(proposal: Proposal, occasion: Occasion, trail: Trail) -> str | No
 def _too_large_for_a_site(proposal: Proposal, occasion: Occasion) -> str | None:
     """One site's broken feed hardly moves the mean. A site's first offset has none to be compared with."""
     before, limit = occasion.champion.sites, occasion.policy.max_shift
-    if not (before and proposal.sites):
+    if not (before and proposal.sites and proposal.sites.spread):  # a study's unshrunken offsets jump by chance
         return None
     moves = {site: move for site, move in proposal.sites.moves_from(before).items() if site in before.by_name}
     site = max(moves, key=lambda each: abs(moves[each]), default=None)

@@ -14,23 +14,25 @@ _DECIMALS = 4
 
 @dataclass(frozen=True, eq=False)
 class Evidence:
-    """Each batch as `size` like patients, with the mean and variance of events that the pooled equation gives it."""
+    """Each batch as `size` like patients, whose events have the mean and variance that its own have."""
 
     sites: Codes  # positions among the memory's sites
     events: Floats
     size: Floats
-    log_odds: Floats
+    log_odds: Floats  # without the site's offset
 
     @classmethod
-    def of(cls, site: Codes, y: Floats, risks: Floats, worth: Floats) -> Self:
-        """From patients. Rounded, so that what is stored is short and is exactly what was learnt from."""
+    def of(cls, site: Codes, y: Floats, log_odds: Floats, worth: Floats, near: Floats) -> Self:
+        """From patients; exact at the offsets `near`. Rounded, so that what is stored is short."""
         sites, batch = np.unique(site, return_inverse=True)
-        risks = np.clip(risks, 1e-6, 1 - 1e-6)
+        risks = np.clip(expit(log_odds + near[site]), 1e-6, 1 - 1e-6)
         events, expected, squares = (np.bincount(batch, worth * each, len(sites)) for each in (y, risks, risks**2))
         risk = squares / expected
         size = expected / risk
         # Patients of unlike risks can have more events than the like patients who stand for them.
-        return cls(sites, *(each.round(_DECIMALS) for each in (np.minimum(events, size), size, logit(risk))))
+        return cls(
+            sites, *(each.round(_DECIMALS) for each in (np.minimum(events, size), size, logit(risk) - near[sites]))
+        )
 
     @classmethod
     def joined(cls, periods: Sequence["Evidence"]) -> Self:

@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from dynupdate.stats.censoring import Codes
-from dynupdate.stats.logistic import Floats, expit
+from dynupdate.stats.logistic import Floats
 from dynupdate.update.batches import Queue
 from dynupdate.update.sites.belief import Belief
 from dynupdate.update.sites.evidence import Evidence
@@ -37,8 +37,11 @@ class SiteMemory:
         positions = {name: position for position, name in enumerate(names)}
         site = np.array([positions[name] for name in patients.names], np.intp)[patients.site]
         belief = self.belief.later(self.years_per_period, steps=steps).with_sites(len(names))
-        shift = _shared_shift(Evidence.of(site, patients.y, expit(patients.log_odds), patients.worth), belief)
-        evidence = Evidence.of(site, patients.y, expit(patients.log_odds + shift), patients.worth)
+
+        def evidence_at(shift: float) -> Evidence:
+            return Evidence.of(site, patients.y, patients.log_odds + shift, patients.worth, belief.offsets[0])
+
+        evidence = evidence_at(_shared_shift(evidence_at(0), belief))
         return type(self)(self.years_per_period, queue, names, (*self.history, evidence), belief.after(evidence))
 
     def recent(self, years: float) -> Evidence:

@@ -17,7 +17,7 @@ def partly_pooled(memory: SiteMemory, column: str) -> Sites:
     means, variances = memory.belief.offsets
     offsets = (means[:-1] - _centre(memory, means)).round(_DECIMALS).tolist()
     errors = np.sqrt(variances[:-1]).round(_DECIMALS).tolist()
-    spread = round(float(np.sqrt(variances[-1])), _DECIMALS) if memory.names else None
+    spread = round(float(np.sqrt(means[:-1].var() + variances[:-1].mean())), _DECIMALS) if memory.names else None
     return Sites(column, tuple(sorted(map(Offset, memory.names, offsets, errors))), spread)
 
 
