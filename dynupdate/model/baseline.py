@@ -74,7 +74,7 @@ def fit_baseline(config: Config, encoding: Encoding, timeline: Timeline) -> Base
     fitted = window.refit(np.zeros(len(encoding.terms)))
     if not fitted.converged:
         raise InputError(f"The baseline could not be fitted on {counts}; simplify `formula` or rescale its columns.")
-    model = Model(encoding, ()).with_coefficients(fitted.coefficients, fitted.standard_errors)
+    model = Model(encoding, ()).with_coefficients(fitted.coefficients, fitted.standard_errors, fitted.covariance)
     return Baseline(model, with_priors_named(f"Fitted on {counts}, up to {label}.", fitted.inestimable))
 
 

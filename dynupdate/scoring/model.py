@@ -3,7 +3,7 @@
 This package is copied into every registered version, so it may import only numpy, pandas and scipy.
 """
 
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -25,6 +25,7 @@ class Model:
     earlier: tuple[tuple[str, float], ...] = ()  # shortest first, each under the name of its column
     timing_slope: float = 0.0
     sites: Sites | None = None
+    covariance: NDArray[np.float64] | None = field(default=None, compare=False, repr=False)  # of the coefficients
 
     @cached_property
     def vector(self) -> NDArray[np.float64]:
@@ -37,11 +38,17 @@ class Model:
     def named(self) -> dict[str, float]:
         return dict(zip(self.encoding.names, self.coefficients, strict=True))
 
-    def with_coefficients(self, values: NDArray[np.float64], errors: NDArray[np.float64] | None = None) -> Self:
+    def with_coefficients(
+        self,
+        values: NDArray[np.float64],
+        errors: NDArray[np.float64] | None = None,
+        covariance: NDArray[np.float64] | None = None,
+    ) -> Self:
         return replace(
             self,
             coefficients=tuple(values.tolist()),
             standard_errors=None if errors is None else tuple(errors.tolist()),
+            covariance=None if covariance is None else _mirrored(covariance),
         )
 
     def intervals(self) -> list[tuple[float, float]] | None:
@@ -77,6 +84,7 @@ class Model:
             "timing_slope": self.timing_slope,
             "encoding": asdict(self.encoding),
             **({"sites": self.sites.to_json()} if self.sites else {}),
+            **({} if self.covariance is None else {"covariance": _triangle(self.covariance)}),
         }
 
     @classmethod
@@ -91,4 +99,18 @@ class Model:
             tuple(document.get("earlier", {}).items()),
             document.get("timing_slope", 0.0),
             Sites.from_json(document["sites"]) if "sites" in document else None,
+            _from_triangle(document["covariance"]) if "covariance" in document else None,
         )
+
+
+def _mirrored(matrix: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Exactly symmetric, so that the lower triangle holds all of it."""
+    return np.tril(matrix) + np.tril(matrix, -1).T
+
+
+def _triangle(matrix: NDArray[np.float64]) -> list[list[float]]:
+    return [row[: position + 1] for position, row in enumerate(matrix.tolist())]
+
+
+def _from_triangle(rows: list[list[float]]) -> NDArray[np.float64]:
+    return _mirrored(np.array([row + [0.0] * (len(rows) - len(row)) for row in rows]))

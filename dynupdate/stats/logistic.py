@@ -27,9 +27,13 @@ class Fit:
     last_step: Floats  # under separation, the direction in which the coefficients run off
 
     @property
-    def standard_errors(self) -> Floats:
+    def covariance(self) -> Floats:
         scale = np.sqrt(np.diag(self.information))
-        return np.asarray(np.sqrt(np.diag(np.linalg.inv(self.information / np.outer(scale, scale)))) / scale)
+        return np.asarray(np.linalg.inv(self.information / np.outer(scale, scale)) / np.outer(scale, scale))
+
+    @property
+    def standard_errors(self) -> Floats:
+        return np.sqrt(np.diag(self.covariance))
 
 
 def expit(log_odds: Floats) -> Floats:
@@ -112,10 +116,14 @@ def fit(
 
 
 def robust_errors(result: Fit, x: Floats, residuals: Floats, squared_weights: Floats) -> Floats:
-    """Sandwich standard errors, for weights that are not counts of patients."""
+    return np.sqrt(np.diag(robust_covariance(result, x, residuals, squared_weights)))
+
+
+def robust_covariance(result: Fit, x: Floats, residuals: Floats, squared_weights: Floats) -> Floats:
+    """The sandwich estimate, for weights that are not counts of patients."""
     scale = np.sqrt(np.diag(result.information))
     influence = np.linalg.solve(result.information / np.outer(scale, scale), (x / scale).T * residuals)
-    return np.asarray(np.sqrt(influence**2 @ squared_weights) / scale)
+    return np.asarray((influence * squared_weights) @ influence.T / np.outer(scale, scale))
 
 
 def independent_columns(x: Floats) -> NDArray[np.bool_]:

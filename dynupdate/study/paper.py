@@ -41,7 +41,7 @@ def _unguarded(updater: Updater, memory: Any, occasion: Occasion) -> Decision:
     if not occasion.window.patients:
         return guarded(updater, memory, occasion, Trail())
     proposal = checked_proposal(updater, memory, occasion)
-    candidate = replace(proposal, standard_errors=None).applied_to(occasion.champion)
+    candidate = replace(proposal, standard_errors=None, covariance=None).applied_to(occasion.champion)
     return Decision(proposal.action, proposal.reason, proposal, candidate)
 
 

@@ -4,6 +4,8 @@ from collections.abc import Callable
 from dataclasses import replace
 from math import exp
 
+import numpy as np
+
 from dynupdate.config import Config
 from dynupdate.stats.logistic import Floats
 from dynupdate.update.adaptive import Adaptive
@@ -12,43 +14,67 @@ from dynupdate.update.updater import KEEP, LikelihoodRatio, Occasion, Proposal, 
 from dynupdate.update.window import Window
 
 
-def keep(window: Window, current: Floats) -> Proposal:
+def keep(window: Window, current: Floats, covariance: Floats | None = None) -> Proposal:
     return Proposal(KEEP, current, "The policy is never to update.")
 
 
-def intercept(window: Window, current: Floats) -> Proposal:
+def intercept(window: Window, current: Floats, covariance: Floats | None = None) -> Proposal:
     """logit P(y) = a + the current log odds. It cannot follow a change in effects."""
     fitted, coefficients = window.shift(current), current.copy()
     coefficients[0] += (shift := float(fitted.coefficients[0]))
     odds = exp(min(shift, 99))
     reason = f"The level moves by {shift:+.3f} log odds: every patient's odds are multiplied by {odds:.2f}."
-    return Proposal("intercept", coefficients, reason, converged=fitted.converged)
+    after = (
+        window.recalibrated_covariance(coefficients, covariance, np.eye(len(current), 1)) if fitted.converged else None
+    )
+    return Proposal("intercept", coefficients, reason, converged=fitted.converged, covariance=after)
 
 
-def intercept_slope(window: Window, current: Floats) -> Proposal:
+def intercept_slope(window: Window, current: Floats, covariance: Floats | None = None) -> Proposal:
     """logit P(y) = a + b x the current log odds (Cox 1958). Noisy with few events."""
     fitted = window.line(current)
     a, b = fitted.coefficients
     coefficients = b * current
     coefficients[0] += a
     reason = f"Level and spread move: new log odds = {a:+.3f} {b:+.3f} x old log odds."
-    return Proposal("intercept-slope", coefficients, reason, converged=fitted.converged, inestimable=fitted.inestimable)
+    directions = np.column_stack([np.eye(len(current), 1), current])
+    # A slope near 0 would shrink the effects' errors away, though nothing was learnt about them.
+    stretched = max(b**2, 1) * covariance if covariance is not None and fitted.converged else None
+    return Proposal(
+        "intercept-slope",
+        coefficients,
+        reason,
+        converged=fitted.converged,
+        inestimable=fitted.inestimable,
+        covariance=window.recalibrated_covariance(coefficients, stretched, directions),
+    )
 
 
-def refit(window: Window, current: Floats) -> Proposal:
+def refit(window: Window, current: Floats, covariance: Floats | None = None) -> Proposal:
     """Every coefficient afresh. It forgets the current model, so it overfits unless the window is large."""
     fitted = window.refit(current)
     reason = f"All {len(current)} coefficients are refitted on {window.patients:,} patients, {window.events:,} events."
-    return Proposal("refit", fitted.coefficients, reason, fitted.standard_errors, fitted.converged, fitted.inestimable)
+    return Proposal(
+        "refit",
+        fitted.coefficients,
+        reason,
+        fitted.standard_errors,
+        fitted.converged,
+        fitted.inestimable,
+        covariance=fitted.covariance,
+    )
 
 
-def shrunken_refit(window: Window, current: Floats) -> Proposal:
+def shrunken_refit(window: Window, current: Floats, covariance: Floats | None = None) -> Proposal:
     """From the recalibrated model towards the refit by max(0, 1 - df / chi-square) (after Steyerberg et al. 2004)."""
-    recalibrated, full = intercept_slope(window, current), window.refit(current)
+    recalibrated, full = intercept_slope(window, current, covariance), window.refit(current)
     statistic = 2 * (window.log_likelihood(full.coefficients) - window.log_likelihood(recalibrated.coefficients))
     df = full.rank - 2
     share = 1 - df / statistic if statistic > df > 0 else 0.0
     blend = intercept(window, recalibrated.coefficients + share * (full.coefficients - recalibrated.coefficients))
+    blended = None
+    if recalibrated.covariance is not None and full.covariance is not None:  # a bound, whatever their correlation
+        blended = (1 - share) * recalibrated.covariance + share * full.covariance
     return Proposal(
         "shrunken-refit",
         blend.coefficients,
@@ -56,17 +82,18 @@ def shrunken_refit(window: Window, current: Floats) -> Proposal:
         f"(chi-square {max(statistic, 0):.2f}, df {max(df, 0)}).",
         converged=recalibrated.converged and full.converged and blend.converged,
         inestimable=recalibrated.inestimable + full.inestimable,
+        covariance=blended,
     )
 
 
 class OnWindow(Updater):
     learns_early = False
 
-    def __init__(self, name: str, update: Callable[[Window, Floats], Proposal]) -> None:
+    def __init__(self, name: str, update: Callable[[Window, Floats, Floats | None], Proposal]) -> None:
         self.name, self.update = name, update
 
     def propose(self, memory: None, occasion: Occasion) -> Proposal:
-        return self.update(occasion.window, occasion.champion.vector)
+        return self.update(occasion.window, occasion.champion.vector, occasion.champion.covariance)
 
 
 class ClosedTest(Updater):
@@ -86,7 +113,7 @@ class ClosedTest(Updater):
         simpler = {"current model": keep, "new intercept": intercept, "new intercept and slope": intercept_slope}
         tests = []
         for parameters, (model, update) in enumerate(simpler.items()):
-            candidate = update(window, current)
+            candidate = update(window, current, occasion.champion.covariance)
             statistic, df = max(0.0, 2 * (best - window.log_likelihood(candidate.coefficients))), rank - parameters
             tests.append(LikelihoodRatio(model, statistic, df, float(chdtrc(df, statistic)) if df else 1.0))
             if tests[-1].p >= alpha:

@@ -57,9 +57,10 @@ class Proposal:
     inestimable: tuple[str, ...] = ()
     tests: tuple[LikelihoodRatio, ...] = ()
     sites: Sites | None = None  # None leaves the champion's offsets as they are
+    covariance: Floats | None = None  # of the coefficients; without it a risk has no interval
 
     def applied_to(self, champion: Model) -> Model:
-        candidate = champion.with_coefficients(self.coefficients, self.standard_errors)
+        candidate = champion.with_coefficients(self.coefficients, self.standard_errors, self.covariance)
         return replace(candidate, sites=self.sites or champion.sites)
 
 

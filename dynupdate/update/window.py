@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from dynupdate.stats.estimate import estimate
-from dynupdate.stats.logistic import Floats, expit, fit, log_likelihood, robust_errors
+from dynupdate.stats.logistic import Floats, expit, fit, log_likelihood, robust_covariance
 from dynupdate.update.target import Rows
 
 
@@ -16,8 +16,12 @@ class Fitted:
     coefficients: Floats
     rank: int
     converged: bool = True
-    standard_errors: Floats | None = None
+    covariance: Floats | None = None
     inestimable: tuple[str, ...] = ()
+
+    @property
+    def standard_errors(self) -> Floats | None:
+        return None if self.covariance is None else np.sqrt(np.diag(self.covariance))
 
 
 class Window:
@@ -67,10 +71,27 @@ class Window:
             self._maximum = fitted
         return fitted
 
+    def recalibrated_covariance(self, coefficients: Floats, before: Floats | None, directions: Floats) -> Floats | None:
+        """Of `coefficients`, just fitted along the columns of `directions` from ones whose covariance was `before`.
+
+        By the delta method: along those directions this window's error replaces the earlier one; the rest remains.
+        """
+        if before is None:
+            return None
+        information, noise = np.zeros(directions.shape), np.zeros((directions.shape[1],) * 2)
+        for rows in self.periods:
+            risk, along = expit(rows.x @ coefficients), rows.x @ directions
+            weighted = along * (rows.worth * risk * (1 - risk))[:, None]
+            information += rows.x.T @ weighted
+            noise += (along.T * rows.worth) @ weighted
+        gain = directions @ np.linalg.pinv(directions.T @ information)
+        remaining = np.eye(len(coefficients)) - gain @ information.T
+        return np.asarray(remaining @ before @ remaining.T + gain @ noise @ gain.T)
+
     def _fit(self, x: Floats, centre: Floats, names: Sequence[str]) -> Fitted:
         result = estimate(x, self.y, centre, self.weights)
         inestimable = tuple(name for name, flag in zip(names, result.inestimable, strict=True) if flag)
-        errors = result.fit.standard_errors if result.fit.converged else None
-        if self.weights is not None and errors is not None and not inestimable:
-            errors = robust_errors(result.fit, x, self.y - expit(x @ result.fit.coefficients), self.weights**2)
-        return Fitted(result.fit.coefficients, result.rank, result.fit.converged, errors, inestimable)
+        covariance = result.fit.covariance if result.fit.converged else None
+        if self.weights is not None and covariance is not None and not inestimable:
+            covariance = robust_covariance(result.fit, x, self.y - expit(x @ result.fit.coefficients), self.weights**2)
+        return Fitted(result.fit.coefficients, result.rank, result.fit.converged, covariance, inestimable)

@@ -38,7 +38,7 @@ class Adaptive(Updater):
         reason = describe(memory, occasion.champion.vector, found.coefficients, past.terms)
         if trust is not None:
             reason += " " + describe_early(trust)
-        return Proposal(self.name, found.coefficients, reason, found.standard_errors)
+        return Proposal(self.name, found.coefficients, reason, found.standard_errors, covariance=found.covariance)
 
     def dump(self, memory: Memory) -> dict[str, Any]:
         return memory.to_json()

@@ -11,6 +11,7 @@ from dynupdate.periods import DAYS_A_MONTH, Span
 from dynupdate.stats.logistic import Floats, expit, logit
 from dynupdate.update.adaptive import effects, filters, intercept, timing
 from dynupdate.update.adaptive.accounts import Link, accounts
+from dynupdate.update.adaptive.bank import blend
 from dynupdate.update.adaptive.evidence import Sample
 from dynupdate.update.adaptive.feed import trust_in
 from dynupdate.update.adaptive.filters import Forecast
@@ -66,9 +67,8 @@ def forecast_early(
     lead -= len(pending)
     level = _level(memory, times, *table_under(memory, shift), filters.served_periods(lead, span), trend_share)
     both = filters.equation(memory, level, lead, trend_share), matured
-    coefficients, errors = (np.array(each) for each in zip(*both, strict=True))
-    mean, variance = _mixture(np.array([trust, 1 - trust]), coefficients, errors**2)
-    return Forecast(mean, np.sqrt(variance)), trust
+    coefficients, covariances = (np.array(each) for each in zip(*both, strict=True))
+    return Forecast(*blend(np.array([trust, 1 - trust]), coefficients, covariances)), trust
 
 
 def _learn_effects(memory: Memory, times: Timing, sample: Sample, seen: Floats) -> Memory:

@@ -30,7 +30,11 @@ TREND_DAYS, TREND_FADING = 366, 2.0  # past this horizon, the trend carried fall
 
 class Forecast(NamedTuple):
     coefficients: Floats
-    standard_errors: Floats
+    covariance: Floats
+
+    @property
+    def standard_errors(self) -> Floats:
+        return np.sqrt(np.diag(self.covariance))
 
 
 def start(
@@ -97,12 +101,11 @@ def equation(memory: Memory, level: Floats, lead: float, trend_share: float) -> 
     withheld = (1 - trend_share) * (departures - now)
     departures, covariance = departures - withheld, covariance + outer(withheld)
     to_raw = np.vstack([-memory.centre, np.eye(k)]) * _per_unit(memory)
-    coefficients, variances = memory.origin + to_raw @ departures, ((to_raw @ covariance) * to_raw).sum(axis=1)
+    coefficients = memory.origin + to_raw @ departures
     coefficients[0] += level[0]
-    variances[0] += level[1]
     # A term that has never varied has no scale yet; its interval is the prior's for a change of one unit.
-    variances[1:] += (memory.scale == 0) * np.diag(covariance)
-    return Forecast(coefficients, np.sqrt(variances))
+    unscaled = (memory.scale == 0) * np.diag(covariance)
+    return Forecast(coefficients, to_raw @ covariance @ to_raw.T + np.diag(np.append(level[1], unscaled)))
 
 
 def recentre(memory: Memory, coefficients: Floats) -> Memory:

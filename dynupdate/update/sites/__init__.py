@@ -50,6 +50,7 @@ class WithSites(Updater):
                 action=SITE_OFFSETS,
                 coefficients=occasion.champion.vector,
                 standard_errors=None if errors is None else np.array(errors),
+                covariance=occasion.champion.covariance,
             )
         return replace(proposal, sites=sites, reason=f"{proposal.reason} {in_words(sites)}".strip())
 
