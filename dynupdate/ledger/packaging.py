@@ -19,6 +19,7 @@ _SCORER_SOURCES = (
     "scoring/expressions.py",
     "scoring/columns.py",
     "scoring/imputation.py",
+    "scoring/base.py",
     "scoring/encoding.py",
     "scoring/sites.py",
     "scoring/model.py",

@@ -25,7 +25,9 @@ GAP_MARKERS = frozenset(
 )
 LEARN = "learn"  # as a column's `fill`: impute it from the other predictors
 FEWEST = 5  # patients, on whom a stored label or figure must rest
-Kind = Literal["category", "flag", "bounded score", "count", "positive measurement", "measurement", "risk score"]
+Kind = Literal[
+    "category", "flag", "bounded score", "count", "positive measurement", "measurement", "risk score", "score version"
+]
 NUMBER = r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?"
 MAX_LEVELS = 200
 _NAMED_LEVELS = 5  # unseen levels named per column; a column of free text must not be copied out
@@ -190,6 +192,7 @@ class Column:
     usual: Usual | None = None
     share_missing: float | None = None  # in the baseline
     imputations: tuple[Imputation, ...] = ()
+    may_be_missing: bool = False  # a base takes its gaps as they are
 
     @property
     def limits(self) -> tuple[float, float]:
@@ -238,7 +241,7 @@ class Column:
         return outside | ((values > low) & (values < high)) if self.is_flag else outside
 
     def _note_gaps(self, gaps: NDArray[np.bool_], problems: Problems) -> None:
-        if self.constant_fill is not None or (self.learns_fill and self.imputations):
+        if self.constant_fill is not None or (self.imputations if self.learns_fill else self.may_be_missing):
             problems.filled[self.name] = gaps
         else:
             problems.add(gaps, f"`{self.name}` is missing")
@@ -264,6 +267,10 @@ class Column:
         labels = [label or fill for label in labels]
         codes = np.array([self.code_of(label) for label in labels])
         if (found := np.asarray(codes[cell_codes])).min(initial=0) >= 0:
+            return found
+        if self.kind == "score version" and self.levels:
+            cause = f'`{self.name}` is not "{self.levels[0]}", the version of the score that was calibrated'
+            problems.add((found < 0) & ~gaps, cause)
             return found
         keys = np.array([key_of(label) for label in labels], dtype=object)
         unseen = sorted(set(keys[codes < 0]) - {""})

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from dynupdate.scoring.base import BASE_RISK, Base
 from dynupdate.scoring.columns import Column, Imputation, Problems, Rules, Usual, find_column
 from dynupdate.scoring.expressions import column_name, evaluate
 from dynupdate.scoring.imputation import Chances, impute
@@ -39,6 +40,8 @@ class Encoding:
     columns: tuple[Column, ...]
     terms: tuple[Term, ...]
     cox: tuple[float, ...] = ()  # a published Cox model's coefficients, for the term COX_LINK
+    base: Base | None = None  # its inputs are among the columns, and its probability is BASE_RISK
+    bend: tuple[float, ...] = ()  # where all terms but the intercept are one rising spline of a score: its knots
 
     def __post_init__(self) -> None:
         longest = max((sum(len(f.expression) + 1 for f in term.factors) for term in self.terms), default=0)
@@ -82,6 +85,8 @@ class Encoding:
         """The design matrix, one row for each row of `frame`. Rows that have a problem hold nothing usable."""
         values, problems = self.read(frame)
         chances = impute(self.columns, values, problems)
+        if self.base:
+            values[BASE_RISK] = self.base.risks(self.columns, values, problems)
         x = np.empty((len(frame), len(self.terms)), order="F")
 
         @lru_cache(maxsize=4)  # neighbouring terms share a basis; holding every result would double the memory
@@ -125,7 +130,9 @@ class Encoding:
     def from_json(cls, stored: dict[str, Any]) -> Self:
         columns = (_column_from(_frozen(each)) for each in stored["columns"])
         terms = (Term(each["name"], tuple(Factor(**f) for f in each["factors"])) for each in stored["terms"])
-        return cls(stored["formula"], tuple(columns), tuple(terms), tuple(stored.get("cox", ())))
+        base = Base(**_frozen(stored["base"])) if stored.get("base") else None
+        cox, bend = (tuple(stored.get(key, ())) for key in ("cox", "bend"))
+        return cls(stored["formula"], tuple(columns), tuple(terms), cox, base, bend)
 
 
 def _column_from(stored: dict[str, Any]) -> Column:
