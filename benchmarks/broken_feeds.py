@@ -60,7 +60,7 @@ def lived(frame: pd.DataFrame, outcome: str, months_late: tuple[int, int], quart
     reported, ratios = frame.death_date + pd.to_timedelta(late.round(), unit="D"), {}
     with tempfile.TemporaryDirectory() as folder:
         project = dynupdate.Project(config_for(outcome, Path(folder)))
-        for quarter in pd.period_range("2011Q1", periods=quarters):
+        for quarter in pd.period_range("2011Q1", periods=quarters, freq="Q"):
             extract = with_deaths(frame, reported < quarter.start_time)[frame.date < quarter.start_time]
             if project.run(data=extract, as_of=quarter.start_time).champion:
                 arrivals = frame[frame.date.dt.to_period("Q") == quarter]
