@@ -130,6 +130,12 @@ class Project:
         """Makes the version `to`, or else the champion's parent, the champion again."""
         return self._decide("rollback", by, reason, to)
 
+    def accept(self, *, by: str, reason: str, data: pd.DataFrame | None = None) -> dict[str, Any]:
+        """Lets the history stand though its rows have changed beyond ordinary corrections, so that runs go on."""
+        from dynupdate.job.decisions import accept_rows
+
+        return accept_rows(self.config, by, reason, data, self._on_wait)
+
     def predict(
         self,
         data: pd.DataFrame | str | Path,

@@ -46,24 +46,36 @@ def test_follow_up_in_months_or_years(tmp_path, unit, size):
 def test_follow_up_that_was_closed_at_a_year_loses_nobody_in_a_leap_year(tmp_path, unit, end):
     frame = timed().assign(days=end)
     periods = Registry(tmp_path, frame, data=TIMES | {"days": None, unit: "days"}).dry_run().periods
-    assert [(each.flow.lost, each.events) for each in periods] == [(0, n) for n in frame.groupby(frame.index // 200).outcome.sum()]
+    assert [(each.flow.lost, each.events) for each in periods] == [
+        (0, n) for n in frame.groupby(frame.index // 200).outcome.sum()
+    ]
 
 
 def test_a_competing_event_is_a_known_non_event_and_must_be_named(tmp_path):
     status = ["Dead"] * 20 + ["Retransplanted"] * 9 + ["Alive"] * 71
     frame = patients(1, 100).assign(status=status, days=[200] * 20 + [30] * 9 + [400] * 71)
-    registry = Registry(tmp_path, frame, data=TIMES | {"non_event": ["Alive", "Retransplanted"]}, model={"formula": "age"})
+    registry = Registry(
+        tmp_path, frame, data=TIMES | {"non_event": ["Alive", "Retransplanted"]}, model={"formula": "age"}
+    )
     assert "`competing`" in registry.refusal()
-    for settings, risk in (({"competing": []}, 20 / 91), ({"competing": "Retransplanted", "non_event": None}, 20 / 100)):
+    for settings, risk in (
+        ({"competing": []}, 20 / 91),
+        ({"competing": "Retransplanted", "non_event": None}, 20 / 100),
+    ):
         registry.configure(data=settings)
         assert registry.baseline().risks(frame)[0].mean() == pytest.approx(risk, abs=0.001)
-    registry.save(frame.replace({"status": {"Alive": "Deceased"}}).assign(status=lambda f: f.status.mask(f.index > 60, "Alive")))
+    registry.save(
+        frame.replace({"status": {"Alive": "Deceased"}}).assign(status=lambda f: f.status.mask(f.index > 60, "Alive"))
+    )
     assert "not clearly an event" in registry.refusal()
 
 
 def test_a_last_contact_before_arrival_is_refused(tmp_path):
     frame = patients().assign(died=pd.NaT, seen=lambda frame: frame.date - pd.Timedelta(days=1))
-    assert "`seen` is before `date`" in Registry(tmp_path, frame, data={"event_date": "died", "last_contact": "seen"}).refusal()
+    assert (
+        "`seen` is before `date`"
+        in Registry(tmp_path, frame, data={"event_date": "died", "last_contact": "seen"}).refusal()
+    )
 
 
 @pytest.mark.parametrize(("lost", "state"), [(0.6, "ready"), (0.97, "waits")])
@@ -75,7 +87,10 @@ def test_a_period_waits_only_while_too_few_were_followed_to_the_horizon(tmp_path
 
 
 def test_nobody_is_dropped_and_the_record_allows_for_those_lost(tmp_path):
-    whole, project = timed(size=1500), Folder(tmp_path, timed(size=1500, lost=0.4), data=TIMES, review={"subgroups": "sex"})
+    whole, project = (
+        timed(size=1500),
+        Folder(tmp_path, timed(size=1500, lost=0.4), data=TIMES, review={"subgroups": "sex"}),
+    )
     project.do("run")
     assert [row["patients"] for row in project.history()] == [1500] * 4
     assert project.equation(1).risks(whole[:12000])[0].mean() == pytest.approx(whole.outcome[:12000].mean(), rel=0.02)
@@ -86,9 +101,15 @@ def test_nobody_is_dropped_and_the_record_allows_for_those_lost(tmp_path):
 def test_nothing_after_a_cut_off_changes_the_decision_made_at_it(tmp_path):
     frame, cut_off = timed(14, lost=0.1), pd.Timestamp("2022-03-31")
     ends_later = frame.date + pd.to_timedelta(frame.days, unit="D") > cut_off
-    other_end = {"days": (cut_off - frame.date).dt.days + 1 + frame.index % 9, "status": np.where(frame.index % 2, "Dead", "Alive")}
+    other_end = {
+        "days": (cut_off - frame.date).dt.days + 1 + frame.index % 9,
+        "status": np.where(frame.index % 2, "Dead", "Alive"),
+    }
     changed = frame.assign(**{name: frame[name].mask(ends_later, values) for name, values in other_end.items()})
-    projects = [Folder(tmp_path / name, rows, data=TIMES) for name, rows in (("a", frame), ("b", changed[changed.date <= cut_off]))]
+    projects = [
+        Folder(tmp_path / name, rows, data=TIMES)
+        for name, rows in (("a", frame), ("b", changed[changed.date <= cut_off]))
+    ]
     for project in projects:
         project.do("run", "--as-of", "2022-04-01")
     assert projects[0].equation() == projects[1].equation() and len(projects[0].history()) == 1
@@ -112,7 +133,9 @@ def test_one_run_or_many_give_the_same_equations(tmp_path):
 def test_events_so_far_are_shown_as_provisional_and_ring_a_warning(tmp_path):
     frame = timed(13, 600)
     spared = (frame.date >= "2021-10-01") & (frame.index % 2 == 0)
-    project = Folder(tmp_path, frame.assign(status=frame.status.mask(spared, "Alive"), days=frame.days.mask(spared, 500)), data=TIMES)
+    project = Folder(
+        tmp_path, frame.assign(status=frame.status.mask(spared, "Alive"), days=frame.days.mask(spared, 500)), data=TIMES
+    )
     project.do("run", "--as-of", "2022-04-01")
     first, *_, last = project.status("--as-of", "2022-04-01")["provisional"]["periods"]
     assert (first["period"], last["period"]) == ("2021Q2", "2022Q1")
@@ -126,7 +149,10 @@ def test_events_so_far_are_shown_as_provisional_and_ring_a_warning(tmp_path):
 def test_survivors_whose_follow_up_lags_teach_nothing_early(tmp_path):
     frame = timed(13)
     stale = frame.assign(days=frame.days.mask((frame.date >= "2021-04-01") & (frame.status == "Alive"), 10))
-    lagging, matured = Folder(tmp_path / "a", stale, data=TIMES), Folder(tmp_path / "b", frame, data=TIMES, update={"early": False})
+    lagging, matured = (
+        Folder(tmp_path / "a", stale, data=TIMES),
+        Folder(tmp_path / "b", frame, data=TIMES, update={"early": False}),
+    )
     for project in (lagging, matured):
         project.do("run", "--as-of", "2022-04-01")
     assert lagging.equation().coefficients == matured.equation().coefficients
@@ -148,7 +174,9 @@ def test_earlier_horizons_are_calibrated_and_never_decrease(tmp_path):
 def test_the_words_follow_an_event_that_is_a_benefit(tmp_path):
     frame = patients(6, 600)
     frame.loc[(frame.index >= 2400) & (frame.index % 2 == 0), "outcome"] = 0
-    project = Folder(tmp_path, frame, data={"event_is": "benefit", "event_name": "recovery"}, update={"strategy": "never"})
+    project = Folder(
+        tmp_path, frame, data={"event_is": "benefit", "event_name": "recovery"}, update={"strategy": "never"}
+    )
     said = project.do("run").err
     assert "fewer events than the frozen baseline expects. Updating corrects" in said and "improved" not in said
     project.do("report", "--out", tmp_path / "report.html")

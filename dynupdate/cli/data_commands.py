@@ -66,9 +66,15 @@ def _show_check(result: "Check") -> None:
     )
     for cause, count in total.left_out.items():
         say(f"Left out: {count:,} where {cause}.")
+    if total.lost:
+        say(
+            f"Last seen before the horizon: {total.lost:,}. They are kept, and those followed longer stand in for them."
+        )
     for column in result.encoding.columns if result.encoding else ():
         if column.levels:
             say(f"`{column.name}` is a category: {column.levels[0]} (reference), {', '.join(column.levels[1:])}.")
+        elif column.is_flag:
+            say(f"`{column.name}` is a flag: 0 or 1.")
         elif limits := column.rules.range or column.plausible:
             say(f"`{column.name}` is a number, plausible from {limits[0]:g} to {limits[1]:g}.")
         else:

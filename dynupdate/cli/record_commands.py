@@ -86,6 +86,12 @@ def rollback(
 
 
 @app.command()
+def accept(by: By, reason: Reason, config: ConfigPath = DEFAULT_CONFIG) -> None:
+    """Let the history stand, though its rows have changed beyond ordinary corrections."""
+    _show("accept", dynupdate.Project(config, on_wait=note_waiting).accept(by=by, reason=reason))
+
+
+@app.command()
 def report(
     config: ConfigPath = DEFAULT_CONFIG,
     out: Annotated[Path, typer.Option(metavar="FILE", help="Where to write it.")] = Path("report.html"),

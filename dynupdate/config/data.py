@@ -41,6 +41,7 @@ class ColumnSettings(Settings):
     range: tuple[float, float] | None = None
     map: dict[str, Label] = Field(default_factory=dict)
     fill: Label | None = None
+    shifted_in: Labels = ()
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -51,7 +52,7 @@ class ColumnSettings(Settings):
         return self
 
     def rules(self) -> Rules:
-        return Rules(self.missing, self.range, tuple(sorted(self.map.items())), self.fill)
+        return Rules(self.missing, self.range, tuple(sorted(self.map.items())), self.fill, self.shifted_in)
 
 
 class FileSettings(Settings):
@@ -82,7 +83,7 @@ class FileSettings(Settings):
 
 
 class DataSettings(FileSettings):
-    source: str = Field(repr=False, min_length=1)  # a database's address could hold a password
+    source: str = Field("", repr=False)  # a database's address could hold a password; none with DataFrames alone
     query: str | None = None
     id: str | tuple[str, ...] = "id"
     date: str = "date"
@@ -200,7 +201,7 @@ class DataSettings(FileSettings):
     def outcome_definition(self) -> dict[str, str]:
         """The settings that say what is predicted. They cannot change under one model name."""
         horizon = Span.parse(self.horizon)
-        columns = {role: key_of(name) for role, name in self.roles.items() if role not in ("id", "date")}
+        columns = {role: key_of(name) for role, name in self.roles.items() if role != "id"}
         event = {"event": ", ".join(sorted(map(key_of, self.event)))} if self.event else {}
         event["competing"] = ", ".join(sorted(map(key_of, self.competing or ())))
         return columns | event | {"horizon": f"{horizon.months} months {horizon.days} days"}

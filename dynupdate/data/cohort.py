@@ -1,5 +1,6 @@
 """A period's patients as the source gives them. Nothing here has a repr, so that no traceback can print a patient."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date
 from typing import Any
@@ -67,3 +68,13 @@ class Cohort:
 
     def __len__(self) -> int:
         return len(self.ids)
+
+    @classmethod
+    def joined(cls, parts: Sequence["Cohort"]) -> "Cohort":
+        if len(parts) == 1:
+            return parts[0]
+        fields = zip(
+            *((each.arrival, each.days, each.cause) for each in (part.follow_up for part in parts)), strict=True
+        )
+        columns = pd.concat([part.columns for part in parts], ignore_index=True)
+        return cls(pa.concat_arrays([part.ids for part in parts]), FollowUp(*map(np.concatenate, fields)), columns)

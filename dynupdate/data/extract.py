@@ -43,6 +43,19 @@ class Tally:
     fingerprint: str = ""  # of dates, outcomes and predictors; the same for any row order and file format
     empty: int = field(default=0, compare=False)  # no outcome or follow-up is recorded
     lost: int = field(default=0, compare=False)  # last seen event-free before the horizon
+    sketch: tuple[int, ...] = field(default=(), compare=False)  # of dates and predictors: tells how many rows changed
+
+    @classmethod
+    def total(cls, parts: Sequence["Tally"], fingerprint: str) -> "Tally":
+        return cls(
+            sum(part.rows for part in parts),
+            sum(part.events for part in parts),
+            sum(part.unknown for part in parts),
+            fingerprint,
+            sum(part.empty for part in parts),
+            sum(part.lost for part in parts),
+            tuple(map(sum, zip(*(part.sketch for part in parts), strict=True))),
+        )
 
 
 @dataclass(frozen=True)
@@ -66,6 +79,7 @@ class Extract:
     whole: bool = True  # false where the oldest periods were not read
     set_aside: Mapping[str, int] = field(default_factory=dict)  # rows in no tally, by cause
     numbered: bool = False  # for want of an id column
+    moved: Mapping[int, int] = field(default_factory=dict)  # periods too small to stand alone, and where each went
 
 
 def read_extract(
@@ -76,6 +90,8 @@ def read_extract(
             raise InputError(f"`data` must be a pandas DataFrame, not a {type(frame).__name__}.")
         table = frame_table(with_index_as_ids(frame, data), "The DataFrame")
         return _Reading(data, calendar, wanted).extract(iter([table]))
+    if not data.source:
+        raise InputError("`source` in [data] is not set; name the file or database there, or pass `data` in Python.")
     # An old row matters even so if it can win over a newer one, or can hold the latest date of follow-up.
     old_rows_matter = data.duplicates != "refuse" or (data.timed and not data.followed_until)
     if wanted.since is not None and not data.check_history and not old_rows_matter:
@@ -232,13 +248,15 @@ class _Reading:
 
     def _tally(self, follow_up: FollowUp, hashes: fingerprint.Hashes) -> Tally:
         y, digest = follow_up.outcomes(self.calendar.horizon), ""
+        sketch: tuple[int, ...] = ()
         if self.wanted.fingerprints:
             dated = fingerprint.mixed(hashes, follow_up.arrival.view(np.uint64))
             digest = fingerprint.of_period(fingerprint.mixed(dated, fingerprint.of_numbers(y)))
+            sketch = fingerprint.sketch_of(dated)
         early = follow_up[np.isnan(y)]
         empty = np.isnan(early.days) | (early.cause == UNKNOWN)
         lost = early[~empty].seen_until(self.calendar.horizon).lost
-        return Tally(len(y), int((y == 1).sum()), len(empty), digest, int(empty.sum()), int(lost.sum()))
+        return Tally(len(y), int((y == 1).sum()), len(empty), digest, int(empty.sum()), int(lost.sum()), sketch)
 
 
 def _as_slice(rising: NDArray[np.int32]) -> slice | NDArray[np.int32]:

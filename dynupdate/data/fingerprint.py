@@ -14,6 +14,7 @@ from dynupdate.stats.logistic import Floats
 
 Hashes = NDArray[np.uint64]
 _MISSING = 1 << 32
+_SIGNS = np.where(np.arange(256)[:, None] & (1 << np.arange(8)), 1, -1)  # by the bits of each byte
 
 
 def of_numbers(numbers: Floats) -> Hashes:
@@ -42,7 +43,23 @@ def mixed(state: Hashes, cells: Hashes) -> Hashes:
 
 
 def of_period(rows: Hashes) -> str:
-    # Further mixing, so that two patients who swap outcomes change the sum.
+    return f"{int(_stirred(rows).sum(dtype=np.uint64)):016x}"
+
+
+def sketch_of(rows: Hashes) -> tuple[int, ...]:
+    """Sums to which each row adds 1 or -1 by its hash (Alon, Matias and Szegedy 1999)."""
+    octets = _stirred(rows).astype("<u8", copy=False).view(np.uint8).reshape(-1, 8)
+    counts = np.array([np.bincount(octets[:, place], minlength=256) for place in range(4)])
+    return tuple((counts @ _SIGNS).ravel().tolist())
+
+
+def rows_apart(one: Sequence[int], other: Sequence[int]) -> float:
+    """From two sketches, roughly how many rows are in one period and not in the other."""
+    return float(np.mean(np.subtract(one, other) ** 2)) if one and other else 0.0
+
+
+def _stirred(rows: Hashes) -> Hashes:
+    """Further mixing, so that two patients who swap outcomes change a sum."""
     for constant in (0x9E3779B97F4A7C15, 0x94D049BB133111EB):
         rows = mixed(rows, np.full(1, constant, np.uint64))
-    return f"{int(rows.sum(dtype=np.uint64)):016x}"
+    return rows

@@ -12,6 +12,7 @@ from dynupdate.job.plan import Request, pull
 from dynupdate.job.queries import reading
 from dynupdate.scoring.columns import NO_NUMBER, key_of
 from dynupdate.scoring.encoding import Encoding
+from dynupdate.update.batches import FEWEST
 
 
 @dataclass(frozen=True)
@@ -39,8 +40,11 @@ def check(config: Config, request: Request) -> Check:
         notes.append(f"Baseline: {work.baseline.reason}")
     if work:
         notes += [*_column_notes(work.intake), *_marker_notes(work.intake), *_gap_notes(work.intake)]
+    if moved := plan.extract.moved:
+        small = ", ".join(map(calendar.label, moved))
+        notes.append(f"{small}: fewer than {FEWEST} patients, who join the next period and are counted there.")
     later = range(max(config.baseline_until + 1, min(tallies)), plan.waiting.period)
-    if empty := [calendar.label(period) for period in later if period not in tallies]:
+    if empty := [calendar.label(period) for period in later if period not in {*tallies, *moved}]:
         notes.append(f"No rows in {', '.join(empty)}: a run records such a period as empty. Is a file missing?")
     periods = []
     for period, tally in tallies.items():
@@ -52,7 +56,7 @@ def check(config: Config, request: Request) -> Check:
             state = "waits"
         elif period <= config.baseline_until:
             state = "baseline"
-        elif work and period not in plan.breaches and work.intake.holds([period]):
+        elif work and period not in plan.breaches and work.intake.holds({period: admitted}):
             state = "held"
         else:
             state = "stops the run" if period in plan.breaches else "ready"
@@ -82,7 +86,7 @@ def _gap_notes(intake: Intake) -> list[str]:
     gaps |= {"The baseline": intake.gaps(config.baseline_until)} | {label(p): intake.gaps(p) for p in later}
     notes = [f"{place}: {' '.join(each.sentences)}" for place, each in gaps.items() if each.sentences]
     held: dict[str, list[str]] = {}
-    for period, reason in intake.holds(later).items():
+    for period, reason in intake.holds(intake.admitted).items():
         held.setdefault(reason, []).append(label(period))
     return notes + [f"{', '.join(labels)}: {reason}" for reason, labels in held.items()]
 

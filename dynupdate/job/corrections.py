@@ -5,12 +5,13 @@ from typing import NamedTuple
 
 from dynupdate.config import Config
 from dynupdate.data.extract import Extract, Tally
+from dynupdate.data.fingerprint import rows_apart
 from dynupdate.documents import digest
 from dynupdate.errors import InputError
 from dynupdate.ledger.entry import Entry
 from dynupdate.ledger.record import Alert, Relearnt
 
-_ORDINARY = 0.25  # the share of recorded patients that corrections may touch
+_MOST_GAINED_OR_LOST, _MOST_ALTERED = 0.25, 0.5  # of the recorded patients, by ordinary corrections
 _FEW = 20  # patients or events, which may change in any registry
 _LISTED = 40
 
@@ -20,14 +21,7 @@ def tally_of(period: int, extract: Extract, config: Config) -> Tally:
     if period > config.baseline_until:
         return extract.tallies.get(period, Tally())
     parts = [tally for each, tally in sorted(extract.tallies.items()) if each <= period]
-    return Tally(
-        sum(part.rows for part in parts),
-        sum(part.events for part in parts),
-        sum(part.unknown for part in parts),
-        digest("".join(part.fingerprint for part in parts)),
-        sum(part.empty for part in parts),
-        sum(part.lost for part in parts),
-    )
+    return Tally.total(parts, digest("".join(part.fingerprint for part in parts)))
 
 
 class Change(NamedTuple):
@@ -86,8 +80,10 @@ def check_population(periods: list[Change], accepted: Mapping[str, Tally]) -> No
 
 
 def _other_patients(periods: list[Change]) -> bool:
-    differing = sum(abs(each.now.rows - each.then.rows) for each in periods)
-    return differing > max(_ORDINARY * sum(each.then.rows for each in periods), _FEW)
+    recorded = sum(each.then.rows for each in periods)
+    gained_or_lost = sum(abs(each.now.rows - each.then.rows) for each in periods)
+    altered = sum(rows_apart(each.then.sketch, each.now.sketch) for each in periods) / 2
+    return gained_or_lost > max(_MOST_GAINED_OR_LOST * recorded, _FEW) or altered > max(_MOST_ALTERED * recorded, _FEW)
 
 
 def _other_outcome(baseline: Change) -> bool:

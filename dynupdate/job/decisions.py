@@ -73,7 +73,7 @@ def accept_rows(
         check_identity(config, history.line)
         records = follow_alias(config, writer)
         labels = [column.name for column in ledger.model(history.line[-1].champion).encoding.columns if column.levels]
-        changed = changed_entries(history.line, read(config, data, labels=labels), config, None)
+        changed = changed_entries(history.line, read(config, data, history.line, labels=labels), config, None)
         if not changed:
             raise InputError("The recorded periods have the rows that they had, so there is nothing to accept.")
         entry = history.next_entry(history.line, kind="accept", by=by, reason=reason)

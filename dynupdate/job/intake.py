@@ -1,6 +1,6 @@
 """An extract's cohorts under a model's contract: the rows that the step sees, and the periods that would stop it."""
 
-from collections.abc import Iterable
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -14,6 +14,7 @@ from dynupdate.model.contradiction import contradiction, on_trial
 from dynupdate.monitor.gaps import Gaps
 from dynupdate.scoring.encoding import Encoding
 from dynupdate.scoring.model import Model
+from dynupdate.update.batches import FEWEST, too_few
 from dynupdate.update.target import Admitted, Rows, Target
 from dynupdate.update.timeline import Timeline
 
@@ -44,9 +45,7 @@ class Intake:
             later = range(config.baseline_until + 1, calendar.containing(calendar.cut_off(self.through)) + 1)
             admitted = admitted | {p: self.admit(p) for p in self.extract.cohorts if p in later and p not in admitted}
             holds = changed_units(config, self.extract, self.encoding, later)
-        for period, each in admitted.items():
-            if period > config.baseline_until and (text := no_longer_collected(self.encoding, each)):
-                holds[period] = text
+        holds |= self.holds(admitted)
         followed = {period: each.followed for period, each in admitted.items() if target.timed}
         return Timeline(
             rows, self.encoding.names, calendar, config.baseline_until, config.model.fitted, target, followed, holds
@@ -76,10 +75,13 @@ class Intake:
                 found[period] = f"{found.get(period, '')} {text}".strip()
         return found
 
-    def holds(self, periods: Iterable[int]) -> dict[int, str]:
-        """The periods that nothing should be learnt from, because a column with a `fill` has gone empty."""
-        later = (period for period in periods if period > self.config.baseline_until and period in self.admitted)
-        return {period: text for period in later if (text := no_longer_collected(self.encoding, self.admitted[period]))}
+    def holds(self, admitted: Mapping[int, Admitted]) -> dict[int, str]:
+        """Why nothing should be learnt from some of these periods, such as a column with a `fill` gone empty."""
+        later = {period: each for period, each in admitted.items() if period > self.config.baseline_until}
+        found = {period: no_longer_collected(self.encoding, each) for period, each in later.items()}
+        few = [period for period, each in later.items() if period <= self.through and too_few(len(each.rows))]
+        found |= dict.fromkeys(few, f"Fewer than {FEWEST} of its patients can be used, too few to learn from.")
+        return {period: text for period, text in found.items() if text}
 
     def baseline(self, ready: int) -> Baseline:
         """A model that the user brought is tried on the outcomes up to the period `ready`."""

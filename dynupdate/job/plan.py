@@ -3,7 +3,7 @@
 It writes nothing, so bad input leaves the store unchanged.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import date
 from typing import TYPE_CHECKING
@@ -15,7 +15,7 @@ from dynupdate.data.extract import Extract, Wanted, read_extract
 from dynupdate.data.lag import Filling
 from dynupdate.data.readiness import Reach, Waiting, first_waiting, reach_of
 from dynupdate.errors import InputError
-from dynupdate.job import redo
+from dynupdate.job import redo, small_periods
 from dynupdate.job.columns import changed_units
 from dynupdate.job.corrections import check_population, compared, correction_alerts, relearning
 from dynupdate.job.early import early_alerts, reference_after
@@ -23,6 +23,7 @@ from dynupdate.job.identity import check_identity, source_of
 from dynupdate.job.intake import Intake
 from dynupdate.job.position import Position, check_extract_reaches_back
 from dynupdate.job.rules import check_new_rules, tightened
+from dynupdate.ledger.entry import Entry
 from dynupdate.ledger.history import History
 from dynupdate.ledger.record import Alert, Record, Relearnt
 from dynupdate.model.baseline import Baseline
@@ -30,6 +31,7 @@ from dynupdate.model.contract import learn_contract
 from dynupdate.model.published import Published
 from dynupdate.monitor.case_mix import Reference
 from dynupdate.monitor.levels import check_levels
+from dynupdate.update.batches import too_few
 
 if TYPE_CHECKING:
     from dynupdate.ledger.ledger import Ledger
@@ -88,6 +90,7 @@ class Plan:
 def read(
     config: Config,
     data: pd.DataFrame | None = None,
+    line: Sequence[Entry] = (),
     *,
     since: int | None = None,
     labels: Collection[str] = (),
@@ -98,8 +101,14 @@ def read(
     # A map onto words makes a category, and its keys are text: "01" is not "1".
     mapped = [name for name, rules in config.rules.items() if rules.maps_to_words]
     texts = {*formula.categories, *labels, *mapped, *(published.levels if published else ())}
-    wanted = Wanted(formula.columns, texts, config.review.group_columns, since, fingerprints)
+    site = [config.model.site] if config.model.site else []  # risks depend on it, so it is in the fingerprint
+    wanted = Wanted([*formula.columns, *site], {*texts, *site}, config.review.group_columns, since, fingerprints)
     extract = read_extract(config.data, config.folder, config.calendar, wanted, data)
+    alone = [config.calendar.parse(entry.period) for entry in line if entry.tally and too_few(entry.tally.rows)]
+    if moves := small_periods.destinations(extract.tallies, config.baseline_until, alone):
+        if since is not None:  # their rows may be from before it
+            return read(config, data, line, labels=labels, fingerprints=fingerprints)
+        extract = small_periods.joined(extract, moves)
     for column in config.review.group_columns:
         check_levels(column, [cohort.columns for cohort in extract.cohorts.values()])
     return extract
@@ -119,7 +128,7 @@ def pull(config: Config, request: Request, ledger: "Ledger | None") -> Plan:
 
     labels = [column.name for column in position.encoding.columns if column.levels] if position else ()
     since = position.looked_at_from if position and not request.dry else None
-    extract = read(config, request.data, since=since, labels=labels, fingerprints=bool(line) or not request.dry)
+    extract = read(config, request.data, line, since=since, labels=labels, fingerprints=bool(line) or not request.dry)
     checked_since = position.learnt_from if position and not config.data.check_history else None
     if ledger and redo_from and redo.repeats_the_last(config, ledger, redo_from, extract, checked_since):
         plan = pull(config, replace(request, redo_from=None), ledger)
@@ -138,7 +147,7 @@ def pull(config: Config, request: Request, ledger: "Ledger | None") -> Plan:
     if last >= first:
         check_extract_reaches_back(config, history.line, extract, position.learnt_from if position else None)
         if before and relearnt != before.relearnt and since is not None:
-            extract = read(config, request.data, labels=labels)
+            extract = read(config, request.data, line, labels=labels)
     if position or last >= first:
         intake, baseline = _take_in(config, extract, position, last, waiting)
         work = Work(intake, baseline, before, reach, relearnt, source_of(config, request.data is not None))

@@ -12,7 +12,8 @@ from dynupdate.ledger.record import Record
 from dynupdate.model.baseline import Baseline
 from dynupdate.model.learn_columns import under_rules
 from dynupdate.scoring.encoding import Encoding
-from dynupdate.update.strategies import UPDATERS
+from dynupdate.update.batches import LONGEST_WAIT
+from dynupdate.update.strategies import updater_for
 from dynupdate.update.timeline import TIMING_YEARS
 
 if TYPE_CHECKING:
@@ -43,7 +44,7 @@ class Position:
     @property
     def learnt_from(self) -> int | None:
         """The first period that the update cannot do without. None means all: an updater's memory has to be begun."""
-        updater = UPDATERS[self.config.update.strategy]
+        updater = updater_for(self.config)
         if updater.stateful and not self.record.entry.has_memory_of(updater.name):
             return None
         return self.next_period - self.config.update.window_size + 1
@@ -56,7 +57,10 @@ class Position:
             return None
         per_year = config.calendar.per_year
         years = TIMING_YEARS if config.data.timed or not record.screen else 1
-        starts = [self.learnt_from, first - years * per_year, *(record.screen.doubted if record.screen else ())]
+        unlearnt = min([first, *(record.screen.doubted if record.screen else ())])
+        starts = [self.learnt_from, first - years * per_year, unlearnt]
+        if config.model.site:
+            starts.append(unlearnt - LONGEST_WAIT * per_year)
         if record.evaluation:
             starts.append(record.evaluation.carried.earliest_needed(first, config.review, per_year))
         return min(starts)
@@ -64,7 +68,7 @@ class Position:
 
 def check_extract_reaches_back(config: Config, line: list[Entry], extract: Extract, needed: int | None) -> None:
     """An export of the latest patients alone must not pass for a registry whose earlier periods were empty."""
-    calendar, starts = config.calendar, min(extract.tallies)
+    calendar, starts = config.calendar, min([*extract.tallies, *extract.moved])
     had_rows = [calendar.parse(entry.period) for entry in line if entry.tally and entry.tally.rows]
     if not (had_rows and extract.whole):
         return

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 from dynupdate.config import Config
 from dynupdate.errors import InputError, UnavailableError, describe_unexpected
-from dynupdate.job import redo
+from dynupdate.job import redo, small_periods
 from dynupdate.job.alerts import standing_alerts
 from dynupdate.job.decisions import follow_alias
 from dynupdate.job.intake import Intake
@@ -134,6 +134,8 @@ class _Run:
         decision, after = self._stage(
             "update", label, lambda: step(state, timeline, period, updater, self.config.update)
         )
+        if period in self.plan.extract.moved:
+            decision = replace(decision, reason=f"{small_periods.JOINED} {decision.reason}")
         alerts = [alert for alert in self.plan.alerts if alert.kind != "note" and period == self.plan.periods[-1]]
         record = recorder.period_record(period, state, after, decision, evaluation, alerts)
         memory = {"updater": updater.name, "state": updater.dump(after.memory)} if after.memory is not None else None

@@ -35,7 +35,7 @@ class Status:
     last_period: dict[str, Any] | None  # as a row of the history
     decisions: list[dict[str, Any]]  # those that people made
     ready: list[str]  # the periods that a run would process
-    waiting: NextPeriod | None  # None if the source cannot be read
+    waiting: NextPeriod | None  # None without a source that can be read
     alerts: list[Alert]
     provisional: Provisional | None  # events so far in the periods that have not matured
     outcome_lag: str | None  # how the data show outcomes to be late
@@ -69,8 +69,9 @@ def status(config: Config, as_of: date, data: pd.DataFrame | None = None) -> Sta
         try:
             if ledger:
                 ledger.check_writable()
-            plan = pull(config, Request(as_of, data=data), ledger)
-            problems = plan.problems
+            if config.data.source or data is not None:
+                plan = pull(config, Request(as_of, data=data), ledger)
+            problems = plan.problems if plan else ()
         except (InputError, UnavailableError) as error:
             problems = (str(error),)
 

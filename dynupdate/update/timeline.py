@@ -9,6 +9,7 @@ from typing import Any, Self, TypeVar
 import numpy as np
 
 from dynupdate.periods import Calendar
+from dynupdate.update.batches import FEWEST
 from dynupdate.update.target import Followed, Rows, Target
 from dynupdate.update.window import Window
 
@@ -37,6 +38,9 @@ class Timeline:
 
     def without(self, periods: Collection[int]) -> Self:
         return replace(self, _aside=self._aside.union(periods)) if periods else self
+
+    def with_all(self) -> Self:
+        return replace(self, _aside=frozenset())
 
     def matured_only(self) -> Self:
         return replace(self, _followed={})
@@ -77,7 +81,7 @@ class Timeline:
         if not self._followed:
             return []
         period, none = int(self._last_known), Rows.none(len(self.terms))
-        every = replace(self, _aside=frozenset()).once(period, "pending", lambda: self._cut(period))
+        every = self.with_all().once(period, "pending", lambda: self._cut(period))
         return [none if rows is None or later in self._aside else rows for later, rows in every.items()]
 
     def window(self, period: int, size: int) -> Window:
@@ -90,7 +94,7 @@ class Timeline:
         usual = self._share_lost(range(period - self.calendar.per_year + 1, period + 1), cut_off)[0]
         for later in range(period + 1, self.calendar.containing(cut_off) + 1):
             share, patients = self._share_lost([later], cut_off)
-            up_to_date = patients and share <= usual + 0.02 + 3 * sqrt((usual + 1 / patients) / patients)
+            up_to_date = patients >= FEWEST and share <= usual + 0.02 + 3 * sqrt((usual + 1 / patients) / patients)
             found[later] = self.target.rows(self._followed[later], cut_off) if up_to_date else None
         return found
 

@@ -22,7 +22,9 @@ def actions(project):
 
 
 @pytest.mark.parametrize("outcome", ["flag", "times"])
-@pytest.mark.parametrize("feed", ["80% of events missing for 3 quarters", "97% missing for a quarter", "coding flips for good"])
+@pytest.mark.parametrize(
+    "feed", ["80% of events missing for 3 quarters", "97% missing for a quarter", "coding flips for good"]
+)
 def test_a_broken_feed_leaves_the_risks_alone(feed, outcome):
     ratios = broken_feeds.FEEDS[f"{feed}, {outcome}"](0)
     assert ratios.between(0.8, 1.2).all()
@@ -47,7 +49,11 @@ def test_late_events_are_waited_for_and_learnt(outcome):
 def test_a_surprising_period_is_set_aside_and_teaches_nothing_under_any_schedule(tmp_path, strategy):
     whole, stepwise, emptied = (
         Folder(tmp_path / name, frame, update={"strategy": strategy})
-        for name, frame in (("a", spoilt(["2021Q2", "2021Q3"])), ("b", spoilt(["2021Q2", "2021Q3"])), ("c", FRAME[~QUARTER.isin(["2021Q2", "2021Q3"])]))
+        for name, frame in (
+            ("a", spoilt(["2021Q2", "2021Q3"])),
+            ("b", spoilt(["2021Q2", "2021Q3"])),
+            ("c", FRAME[~QUARTER.isin(["2021Q2", "2021Q3"])]),
+        )
     )
     for project in (whole, emptied):
         project.do("backfill", "--through", "2021Q4")
@@ -86,7 +92,10 @@ def test_small_steps_cannot_pass_the_limit_within_a_year_but_the_way_back_is_ope
 
 @pytest.mark.parametrize("wrong", [["2020Q2"], ["2021Q1"], ["2021Q2", "2021Q3"]])
 def test_the_next_update_learns_from_corrected_rows_and_the_past_stands(tmp_path, wrong):
-    project, right = Folder(tmp_path / "a", spoilt(wrong, 0.7 if len(wrong) == 1 else 0.15)), Folder(tmp_path / "b", FRAME)
+    project, right = (
+        Folder(tmp_path / "a", spoilt(wrong, 0.7 if len(wrong) == 1 else 0.15)),
+        Folder(tmp_path / "b", FRAME),
+    )
     project.do("backfill", "--through", "2021Q3")
     past = project.story()
     project.save(FRAME)
@@ -99,7 +108,11 @@ def test_the_next_update_learns_from_corrected_rows_and_the_past_stands(tmp_path
 
 @pytest.mark.parametrize("other", ["fewer", "as many", "flipped"])
 def test_other_patients_stop_the_run_until_someone_accepts_or_redoes(tmp_path, other):
-    frames = {"fewer": FRAME[FRAME.index % 3 == 0], "as many": patients(14, 400, seed=1), "flipped": FRAME.assign(outcome=(FRAME.index % 10 > 0) * 1)}
+    frames = {
+        "fewer": FRAME[FRAME.index % 3 == 0],
+        "as many": patients(14, 400, seed=1),
+        "flipped": FRAME.assign(outcome=(FRAME.index % 10 > 0) * 1),
+    }
     project = Folder(tmp_path, FRAME, update={"strategy": "never"})
     project.do("backfill", "--through", "2021Q1")
     assert "nothing to accept" in project.attempt("accept", *WHO).err
@@ -137,13 +150,21 @@ def test_the_record_names_the_query_without_its_values(tmp_path):
 
 def test_a_lone_patient_changes_nothing_until_others_have_joined_them(tmp_path):
     frame = FRAME[(QUARTER != "2021Q2") | (FRAME.index == 2000)]
-    other = frame.assign(age=frame.age.mask(frame.index == 2000, 80), outcome=frame.outcome.mask(frame.index == 2000, 1 - frame.outcome))
+    other = frame.assign(
+        age=frame.age.mask(frame.index == 2000, 80), outcome=frame.outcome.mask(frame.index == 2000, 1 - frame.outcome)
+    )
     projects = Folder(tmp_path / "a", frame), Folder(tmp_path / "b", other)
     stored = []
     for project in projects:
         project.do("backfill", "--through", "2021Q2")
         files = (path for path in (project.folder / "mlruns").rglob("*.json") if path.name != "record.json")
-        stored.append((project.story(), sorted(path.read_bytes() for path in files), [r.data.tags.get("data_fingerprint") for r in project.runs()]))
+        stored.append(
+            (
+                project.story(),
+                sorted(path.read_bytes() for path in files),
+                [r.data.tags.get("data_fingerprint") for r in project.runs()],
+            )
+        )
     assert stored[0] == stored[1]
     projects[0].do("backfill", "--through", "2021Q3")
     rows = projects[0].history()

@@ -161,5 +161,5 @@ def test_a_spoilt_baseline_gives_the_clean_ones_model(shared, case):
 @pytest.mark.parametrize("name", ["aids2", "cardiacsurgery", "colon", "ist", "censored/dialysis"])
 def test_the_public_cohorts_lose_no_row_and_no_period(shared, name):
     plan = pull(load_config(shared / "data" / f"{name}.toml"), Request(dry=True), None)
-    assert plan.periods and not plan.breaches and not plan.work.intake.holds(plan.periods)
+    assert plan.periods and not plan.breaches and not plan.work.intake.timeline.holds
     assert not any(each.flow.left_out for each in plan.work.intake.admitted.values())

@@ -52,7 +52,9 @@ def test_without_a_model_of_loss_the_event_rate_is_kaplan_and_meiers(patients):
     days, event = np.array(patients).T
     rows, curve = rows_of(np.ones((len(days), 1)), days, event == 1, 10), SurvfuncRight(days, event)
     assert rows.weight.mean() == pytest.approx(1)
-    assert rows.weight @ rows.y / len(days) == pytest.approx(1 - np.append(1, curve.surv_prob[curve.surv_times <= 10])[-1])
+    assert rows.weight @ rows.y / len(days) == pytest.approx(
+        1 - np.append(1, curve.surv_prob[curve.surv_times <= 10])[-1]
+    )
 
 
 @pytest.mark.parametrize("loss", LOSSES)
