@@ -111,9 +111,7 @@ FEEDS: dict[str, Callable[[int], pd.Series]] = {
 
 def main() -> None:
     seeds, words = int(sys.argv[1]) if sys.argv[1:] else 20, sys.argv[2:]
-    print(
-        "| Feed | Worst ratio: median | of all seeds | Quarters outside 0.7 to 1.43: most | Seeds with any | Last ratio |"
-    )
+    print("| Feed | Worst ratio: median | of all seeds | Most quarters off | Seeds with any | Last ratio |")
     print("|---|---|---|---|---|---|")
     for name, feed in FEEDS.items():
         if not words or any(word in name for word in words):

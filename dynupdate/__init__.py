@@ -13,6 +13,7 @@ os.environ.update(
 )
 
 if TYPE_CHECKING:
+    from dynupdate.config import Config as Config
     from dynupdate.project import Project as Project
     from dynupdate.update.updater import Proposal as Proposal
     from dynupdate.update.updater import Updater as Updater
@@ -24,6 +25,7 @@ _HOMES = {
     "StoppedError": "dynupdate.project",
     "Updater": "dynupdate.update.updater",
     "Proposal": "dynupdate.update.updater",
+    "Config": "dynupdate.config",
     "load_config": "dynupdate.config",
     "compare": "dynupdate.study.compare",
 }

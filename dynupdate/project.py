@@ -22,6 +22,7 @@ from dynupdate.job.check import Check, check
 from dynupdate.job.fleet import run_fleet, update_in_process
 from dynupdate.job.plan import Request
 from dynupdate.job.status import Status, status
+from dynupdate.ledger.location import TRACKING_URI, pinned
 from dynupdate.model.coefficient_table import coefficient_table
 from dynupdate.scoring.model import Model
 from dynupdate.serving.predict import score
@@ -62,7 +63,10 @@ class Project:
         self, config: str | Path | Config = "dynupdate.toml", *, on_wait: Callable[[], None] = lambda: None
     ) -> None:
         """`on_wait` is called when a decision has to wait for a run that is at work on the same model."""
+        if not isinstance(config, str | os.PathLike | Config):
+            raise InputError("Give Project a config file's path, or `dynupdate.Config(**tables)`.")
         self._config = config if isinstance(config, Config) else load_config(config).path
+        self._tracking_uri = os.environ.get(TRACKING_URI)  # `mlflow.set_tracking_uri` may change it later
         self._on_wait = on_wait
 
     def __repr__(self) -> str:
@@ -70,7 +74,8 @@ class Project:
 
     @property
     def config(self) -> Config:
-        return self._config if isinstance(self._config, Config) else load_config(self._config)
+        config = self._config if isinstance(self._config, Config) else load_config(self._config)
+        return config if os.environ.get(TRACKING_URI) == self._tracking_uri else pinned(config, self._tracking_uri)
 
     def check(self, *, data: pd.DataFrame | None = None, as_of: Day | None = None) -> Check:
         """Tries the data contract and counts the rows of each period. Nothing is stored.

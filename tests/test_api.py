@@ -196,3 +196,15 @@ project.check(), project.status(), project.compare(strategies=["never"], out="st
 assert not {"mlflow", "prefect"} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", script], cwd=Folder(tmp_path).folder, check=True)
+
+
+def test_a_config_made_in_code_needs_no_source_and_keeps_its_store(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    tables = {"data": {"horizon": "30 days"}, "model": {"formula": "age", "baseline_until": "2020Q4"}}
+    project = dynupdate.Project(dynupdate.Config(name="m", **tables))
+    champion = project.backfill("2021Q1", data=patients()).champion
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{tmp_path}/theirs.db")
+    status = project.status()
+    assert status.champion == champion == 2 and not [each for each in status.alerts if each.kind == "run-failed"]
+    with pytest.raises(dynupdate.InputError, match="`source`"):
+        project.run()

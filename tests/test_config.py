@@ -78,3 +78,10 @@ def test_the_public_cohorts_read_as_they_stand(shared):
         path.stem: sum(t.rows for t in read(load_config(path)).tallies.values()) for path in shared.glob("data/*.toml")
     }
     assert rows == {"ist": 19_435, "cardiacsurgery": 5_595, "aids2": 2_843, "colon": 15_564}
+
+
+def test_a_guess_that_nobody_settled_does_not_run(tmp_path):
+    path = Registry(tmp_path, FEW).path
+    path.write_text(path.read_text(encoding="utf-8") + '\n# id = "mrn"  # EDIT: is it one?\n', encoding="utf-8")
+    with pytest.raises(InputError, match="not sure of `id`"):
+        load_config(path)

@@ -53,9 +53,12 @@ def test_follow_up_that_was_closed_at_a_year_loses_nobody_in_a_leap_year(tmp_pat
 
 def test_a_competing_event_is_a_known_non_event_and_must_be_named(tmp_path):
     status = ["Dead"] * 20 + ["Retransplanted"] * 9 + ["Alive"] * 71
-    frame = patients(1, 100).assign(status=status, days=[200] * 20 + [30] * 9 + [400] * 71)
+    frame = patients(4, 25).assign(status=status, days=[200] * 20 + [30] * 9 + [400] * 71)
     registry = Registry(
-        tmp_path, frame, data=TIMES | {"non_event": ["Alive", "Retransplanted"]}, model={"formula": "age"}
+        tmp_path,
+        frame,
+        data=TIMES | {"non_event": ["Alive", "Retransplanted"], "followed_until": "today"},
+        model={"formula": "age"},
     )
     assert "`competing`" in registry.refusal()
     for settings, risk in (

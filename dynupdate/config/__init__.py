@@ -18,6 +18,7 @@ from dynupdate.periods import Calendar, Span
 from dynupdate.scoring.columns import Rules, key_of
 
 MAX_BYTES = 1 << 20
+_GUESS = re.compile(r'^# (\w+) = (?!"").*# EDIT:', re.MULTILINE)  # as `init` drafts it
 
 
 class StoreSettings(Settings):
@@ -31,7 +32,7 @@ class Config(Settings):
     update: Policy = Field(default_factory=Policy)
     review: ReviewSettings = Field(default_factory=ReviewSettings, validate_default=True)
     store: StoreSettings = Field(default_factory=StoreSettings)
-    path: Path = Field(exclude=True)  # of the file; not a key in it
+    path: Path = Field(default_factory=lambda: Path("dynupdate.toml").absolute(), exclude=True)  # not a key in the file
 
     @field_validator("name")
     @classmethod
@@ -101,7 +102,7 @@ def load_config(path: str | Path = "dynupdate.toml") -> Config:
     try:
         if path.stat().st_size > MAX_BYTES:
             raise InputError(f"{path.name} is over the limit of 1 MB for a config; is it the right file?")
-        document = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        document = tomllib.loads(text := path.read_text(encoding="utf-8-sig"))
     except OSError as error:
         raise InputError(
             f"Cannot read {path}: {error.strerror}. Pass --config, or draft a config with `dynupdate init EXTRACT`."
@@ -115,6 +116,12 @@ def load_config(path: str | Path = "dynupdate.toml") -> Config:
         ) from None
     if "path" in document:
         raise InputError(f"{path.name}: `path` is not a setting; remove it.")
+    given = {key for table in document.values() if isinstance(table, dict) for key in table}
+    if guesses := [f"`{key}`" for key in _GUESS.findall(text) if key not in given]:
+        raise InputError(
+            f"{path.name}: `init` was not sure of {', '.join(guesses)}. Settle each line marked EDIT: correct and "
+            "uncomment it, or delete it."
+        )
     try:
         return Config.model_validate(document | {"path": path})
     except ValidationError as error:

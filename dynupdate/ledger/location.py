@@ -5,8 +5,10 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from dynupdate.config import Config
+from dynupdate.config import Config, StoreSettings
 from dynupdate.errors import InputError
+
+TRACKING_URI = "MLFLOW_TRACKING_URI"
 
 
 @dataclass(frozen=True, repr=False)
@@ -37,15 +39,24 @@ def without_passwords(text: str) -> str:
 
 
 def locate(config: Config) -> Location:
-    uri = config.store.uri or os.environ.get("MLFLOW_TRACKING_URI")
-    if not uri:
+    return _locate(config, os.environ.get(TRACKING_URI))
+
+
+def pinned(config: Config, tracking_uri: str | None) -> Config:
+    """With the store that it had while the environment's tracking URI was this one."""
+    found = _locate(config, tracking_uri)
+    return config.model_copy(update={"store": StoreSettings(uri=found.server or f"sqlite:///{found.database}")})
+
+
+def _locate(config: Config, tracking_uri: str | None) -> Location:
+    if not (uri := config.store.uri or tracking_uri):
         return Location((config.folder / "mlruns" / "mlflow.db").resolve())
     # A password with a slash or a space in it would be taken for part of the address, and shown.
     if re.fullmatch(r"https?://[^/\s?#]+(/[^@\s]*)?", uri):
         return Location(server=uri.rstrip("/"))
     if (path := uri.removeprefix("sqlite:///")) not in (uri, "", ":memory:"):
         return Location(((config.folder if config.store.uri else Path()) / Path(path).expanduser()).resolve())
-    origin = "`uri` in [store]" if config.store.uri else "MLFLOW_TRACKING_URI"
+    origin = "`uri` in [store]" if config.store.uri else TRACKING_URI
     raise InputError(
         f"{origin} must be an MLflow server (http://HOST:PORT) or a SQLite file (sqlite:///PATH). Put an MLflow "
         "server in front of any other database, and a server's password in MLFLOW_TRACKING_PASSWORD."

@@ -222,5 +222,5 @@ def test_a_lone_patients_risk_is_in_neither_the_history_nor_the_study(tmp_path):
     project = Folder(tmp_path, patients()[:751])
     project.do("run")
     study = dynupdate.compare(load_config(project.path), strategies=["adaptive"], intervals=[1])
-    assert [(row["patients"], row["brier"] is None) for row in project.history()] == [(150, False), (1, True)]
+    assert [(row["patients"], row["brier"] is None) for row in project.history()] == [(150, False), (0, True)]
     assert list(study.periods.brier.isna()) == [False, True]

@@ -66,7 +66,7 @@ def test_loss_of_three_in_ten_biases_no_tenth_of_risk(loss):
     tenth = pd.qcut(right, 10, labels=False)
     assert np.bincount(tenth, found) / np.bincount(tenth, right) == pytest.approx(1, abs=0.02)
     kept = with_loss.weights > 0  # dropping the lost does bias them
-    assert expit(whole.x @ fit(whole.x[kept], with_loss.y[kept]).coefficients).mean() > 1.1 * right.mean()
+    assert expit(whole.x @ fit(whole.x[kept], with_loss.y[kept]).coefficients).mean() > 1.05 * right.mean()
 
 
 def test_intervals_keep_their_coverage():

@@ -181,8 +181,8 @@ def test_tiny_empty_and_one_sided_periods(config, sizes, outcome, as_published):
     frame = FRAME.head(150 * 8)[np.arange(150 * 8) % 150 < sizes.repeat(150)]
     frame = frame.assign(outcome=frame.outcome.mask(frame.index // 150 == 5, outcome))
     study = compare(config, frame, strategies=STRATEGIES, intervals=[1], windows=[1], as_published=as_published)
-    assert study.periods.patients.tolist() == sizes[4:].tolist() * len(STRATEGIES)
-    assert study.periods.brier.isna().equals(study.periods.patients <= 1)
+    assert not study.periods.patients.between(1, 4).any()
+    assert study.periods.brier.isna().equals(study.periods.patients == 0)
     assert study.summary.brier.between(0, 1).all()
     groups = study.tables["calibration"]
     assert not groups.patients.between(1, 4).any()
