@@ -147,12 +147,12 @@ def test_missing_codes_are_per_column(tmp_path):
     )
 
 
-@pytest.mark.parametrize(("pattern", "periods"), [("%d/%m/%Y", [201, 202]), ("%m/%d/%Y", [200])])
-def test_day_or_month_first(tmp_path, pattern, periods):
+@pytest.mark.parametrize(("pattern", "months"), [("%d/%m/%Y", [4, 7]), ("%m/%d/%Y", [1, 1])])
+def test_day_or_month_first(tmp_path, pattern, months):
     registry = Registry(tmp_path, FRAME[:2].assign(date=["01/04/2020", "01/07/2020"]))
     assert "`date_format" in registry.refusal()
     registry.configure(data={"date_format": pattern})
-    assert list(registry.read().tallies) == periods
+    assert list(registry.rows()[DAY].dt.month) == months
 
 
 @pytest.mark.parametrize("written", [22006, 20200401, "01APR2020", "01APR2020:00:00:00"])

@@ -49,6 +49,29 @@ def test_one_run_or_many_give_the_history_that_a_study_foretold(tmp_path, strate
     assert served.to_numpy() == pytest.approx(study.predictions(strategy)[last.id].to_numpy(), abs=1e-12)
 
 
+def test_a_corrected_site_is_learnt_again(tmp_path):
+    right = with_hospitals()
+    wrong = right.assign(hospital=right.hospital.mask(right.index.isin(range(1000, 1100)), "Elsewhere"))
+    folder = Folder(tmp_path, wrong, model=SITE)
+    folder.do("backfill", "--through", "2021Q3")
+    assert "elsewhere" in folder.equation().sites.by_name
+    folder.save(right)
+    folder.do("run")
+    assert "elsewhere" not in folder.equation().sites.by_name
+
+
+def test_a_strategy_that_takes_over_learns_the_sites_from_the_whole_history(tmp_path):
+    folder = Folder(tmp_path, with_hospitals(11), model=SITE, update={"strategy": "never"})
+    folder.do("backfill", "--through", "2022Q2")
+    first = folder.equation().sites.offsets
+    folder.configure(update={"strategy": "intercept", "window": 1})
+    folder.do("run")
+    errors = [
+        {each.site: each.standard_error for each in offsets} for offsets in (first, folder.equation().sites.offsets)
+    ]
+    assert errors[1]["north"] < 0.8 * errors[0]["north"] and "small" in errors[1]
+
+
 def test_a_site_is_matched_as_any_label_and_any_other_gets_the_pooled_risk(folder, tmp_path, monkeypatch):
     model, sites = folder.equation(), ["North", " NORTH ", "south", "007", "7", "New", "", None, "Zelda's"]
     asked = pd.DataFrame({"age": 60, "sex": "female", "hospital": sites})

@@ -51,7 +51,7 @@ def _released(
     """A batch with a patient of a period that is set aside is formed as usual, and then passed over."""
     groups, log_odds, sound = [], [], []
     for each in queue.periods_to_read(period, past.calendar.per_year):
-        rows = so_far[each][0] if each in so_far else replace(past, _aside=frozenset()).rows(each)
+        rows = so_far[each][0] if each in so_far else past.with_all().rows(each)
         groups.append(Groups(each, rows, *rows.sites))
         log_odds.append(so_far[each][1] if each in so_far else rows.x @ model.vector)
         sound.append(np.full(len(rows), each in so_far or len(past.rows(each)) > 0))
