@@ -1,5 +1,6 @@
 """An equation as an MLflow model that loads where dynupdate is not installed: code and JSON, with no pickle."""
 
+import math
 import platform
 import re
 from functools import cache
@@ -10,9 +11,10 @@ import yaml
 from mlflow.models import Model as MlflowModel
 from mlflow.models import ModelSignature
 from mlflow.pyfunc import add_to_model
-from mlflow.types import ColSpec, Schema
+from mlflow.types import ColSpec, ParamSchema, ParamSpec, Schema
 
 from dynupdate.ledger.formats import write_document
+from dynupdate.scoring.details import reference_patient
 from dynupdate.scoring.model import Model
 
 _SCORER_SOURCES = (
@@ -23,14 +25,19 @@ _SCORER_SOURCES = (
     "scoring/encoding.py",
     "scoring/sites.py",
     "scoring/model.py",
+    "scoring/details.py",
+    "scoring/answer.py",
     "ledger/served.py",
 )
 
 
 def model_files(equation: Model) -> dict[str, str]:
     """The model's folder, by path. Written directly, because `log_model` takes seconds and imports what it saves."""
-    # No input schema: MLflow would refuse or coerce cells before the equation's own contract saw them.
-    model = MlflowModel(signature=ModelSignature(None, Schema([ColSpec("double", "risk")])))
+    # The inputs are described beside the signature. In it, MLflow would refuse whole numbers for a double, drop a
+    # column whose case differs, and quote the patients in its error, all before the equation's contract saw them.
+    outputs, params = Schema([ColSpec("double", "risk")]), ParamSchema([ParamSpec("details", "boolean", False)])
+    metadata = {"inputs": _inputs(equation), "reference_patient": reference_patient(equation.encoding)}
+    model = MlflowModel(signature=ModelSignature(None, outputs, params), metadata=metadata)
     add_to_model(
         model,
         loader_module="mlflow.pyfunc.loaders.code_model",
@@ -41,6 +48,17 @@ def model_files(equation: Model) -> dict[str, str]:
     )
     own = {"MLmodel": model.to_yaml(), "equation.json": write_document(equation.to_json(), indent=1)}
     return {f"model/{name}": text for name, text in (own | _common_files()).items()}
+
+
+def _inputs(equation: Model) -> dict[str, dict[str, object]]:
+    inputs: dict[str, dict[str, object]] = {equation.sites.column: {"type": "string"}} if equation.sites else {}
+    for column in equation.encoding.columns:
+        if column.levels:
+            inputs[column.name] = {"type": "string", "levels": list(column.levels)}
+        else:
+            limits = [float(limit) if math.isfinite(limit) else None for limit in column.limits]
+            inputs[column.name] = {"type": "double", "range": limits}
+    return inputs
 
 
 @cache

@@ -1,35 +1,52 @@
 """The MLflow face of an equation. It ends the `scorer.py` of every registered version."""
 
 import json
+import sys
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 from mlflow.exceptions import MlflowException
+from mlflow.protos.databricks_pb2 import INVALID_PARAMETER_VALUE
 from mlflow.pyfunc.model import PythonModel
 
+from dynupdate.scoring.answer import answer
 from dynupdate.scoring.model import Model
+
+VERSION_FILE = "version.txt"  # beside the equation, once the registry has given it a number
+
+
+class RefusedRequest(MlflowException):
+    """Keeps its first message. MLflow's server would put the whole request in front of it."""
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if not (name == "message" and hasattr(self, "message")):
+            super().__setattr__(name, value)
 
 
 class RiskModel(PythonModel):
     _skip_type_hint_validation = True  # MLflow's own checks would quote patients in their errors
 
     def load_context(self, context: Any) -> None:
-        self.equation = Model.from_json(json.loads(Path(context.artifacts["equation"]).read_bytes()))
+        equation = Path(context.artifacts["equation"])
+        self.equation = Model.from_json(json.loads(equation.read_bytes()))
+        number = equation.with_name(VERSION_FILE)
+        self.version = int(number.read_text()) if number.exists() else None
+        # MLflow's server reads the labels "None" and "NA" in a CSV request as gaps, and has no setting against it.
+        if server := sys.modules.get("mlflow.pyfunc.scoring_server"):
+            server.parse_csv_input = _read_csv_as_written  # type: ignore[attr-defined]
 
     def predict(self, context: Any, model_input: Any, params: Any = None) -> Any:
-        """One risk a row. If any row cannot be scored the request is refused, so that no gap passes for a risk."""
-        if isinstance(model_input, dict):  # of columns, or of one patient's values
-            model_input = {name: np.atleast_1d(cells) for name, cells in model_input.items()}
         try:
-            risks, problems = self.equation.risks(pd.DataFrame(model_input))
+            return answer(self.equation, self.version, model_input, params)
         except ValueError as error:
-            raise MlflowException.invalid_parameter_value(f"Cannot score: {error}.") from None
-        if problems.codes.any():
-            causes = [
-                f"{cause} ({count} of {len(risks)} rows, first at position {(problems.codes == code).argmax()})"
-                for code, (cause, count) in enumerate(problems.counts().items(), start=1)
-            ]
-            raise MlflowException.invalid_parameter_value(f"Cannot score: {'; '.join(causes)}.")
-        return risks
+            raise RefusedRequest(str(error), INVALID_PARAMETER_VALUE) from None
+
+
+def _read_csv_as_written(csv_input: Any, schema: Any = None) -> pd.DataFrame:
+    try:
+        cells = pd.read_csv(csv_input, header=None, dtype=str, keep_default_na=False)
+    except ValueError:
+        message = "Cannot score: send CSV with a header, and with as many cells in each row."
+        raise RefusedRequest(message, INVALID_PARAMETER_VALUE) from None
+    return cells[1:].set_axis(cells.iloc[0].tolist(), axis=1)

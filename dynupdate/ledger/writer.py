@@ -24,6 +24,7 @@ from dynupdate.ledger.lease import Lease
 from dynupdate.ledger.ledger import CHALLENGER, CHAMPION, LEASE_TAG, LEDGER_TAG, Ledger
 from dynupdate.ledger.packaging import model_files
 from dynupdate.ledger.record import Record
+from dynupdate.ledger.served import VERSION_FILE
 from dynupdate.ledger.store import EXISTS, MISSING, REFUSED, every, tolerating
 from dynupdate.scoring.model import Model
 
@@ -189,6 +190,7 @@ class Writer:
             source = f"runs:/{entry.run_id}/model"
             ours = [self.client.create_model_version(self.name, source, entry.run_id, tags, description=description)]
         number = min(int(version.version) for version in ours)
+        self.store.upload(self.client.get_run(entry.run_id), {f"model/{VERSION_FILE}": str(number)})
         self._write_once(f"version.{entry.number:06}", str(number))
         history.versions[entry.number] = number
 

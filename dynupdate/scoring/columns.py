@@ -30,6 +30,7 @@ Kind = Literal[
 ]
 NUMBER = r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?"
 MAX_LEVELS = 200
+_TOO_RARE = " that is too rare to name"
 _NAMED_LEVELS = 5  # unseen levels named per column; a column of free text must not be copied out
 
 
@@ -91,6 +92,9 @@ class Problems:
 
     def counts(self) -> dict[str, int]:
         return {cause: int((self.codes == code).sum()) for code, cause in enumerate(self.causes) if code}
+
+    def unquoted_causes(self) -> list[str]:
+        return [self._unquoted.get(cause, cause).removesuffix(_TOO_RARE) for cause in self.causes]
 
     def storable_counts(self) -> dict[str, int]:
         """A label that few rows have could be free text with a name in it, so it is not quoted."""
@@ -274,7 +278,7 @@ class Column:
             return found
         keys = np.array([key_of(label) for label in labels], dtype=object)
         unseen = sorted(set(keys[codes < 0]) - {""})
-        unquoted = f"`{self.name}` has an unseen level that is too rare to name"
+        unquoted = f"`{self.name}` has an unseen level{_TOO_RARE}"
         for key in unseen if len(unseen) <= _NAMED_LEVELS else ():
             problems.add((keys == key)[cell_codes], f'`{self.name}` has the unseen level "{key[:40]}"', unquoted)
         problems.add((found < 0) & ~gaps, f"`{self.name}` has one of {len(unseen)} unseen levels")

@@ -83,17 +83,28 @@ class Encoding:
 
     def encode(self, frame: pd.DataFrame) -> tuple[NDArray[np.float64], Problems]:
         """The design matrix, one row for each row of `frame`. Rows that have a problem hold nothing usable."""
+        values, chances, problems = self.predictors(frame)
+        return self.design(values, chances, problems), problems
+
+    def predictors(self, frame: pd.DataFrame) -> tuple[dict[str, NDArray[Any]], dict[str, Chances], Problems]:
+        """The values that the terms are made of, with their gaps filled."""
         values, problems = self.read(frame)
         chances = impute(self.columns, values, problems)
         if self.base:
             values[BASE_RISK] = self.base.risks(self.columns, values, problems)
-        x = np.empty((len(frame), len(self.terms)), order="F")
+        return values, chances, problems
+
+    def design(
+        self, values: dict[str, NDArray[Any]], chances: dict[str, Chances], problems: Problems
+    ) -> NDArray[np.float64]:
+        """The terms. Rows for which one is undefined are added to `problems`."""
+        x = np.empty((len(problems.codes), len(self.terms)), order="F")
 
         @lru_cache(maxsize=4)  # neighbouring terms share a basis; holding every result would double the memory
         def result_of(expression: str) -> Any:
             match tree := self._trees[expression]:
                 case ast.Call(func=ast.Name(id=function), args=[column]) if function == IS_MISSING:
-                    return problems.filled.get(column_name(column) or "", np.zeros(len(frame))).astype(np.float64)
+                    return problems.filled.get(column_name(column) or "", np.zeros(len(x))).astype(np.float64)
             return self._expected(tree, values, chances) if chances else evaluate(tree, values, self.code_of)
 
         with np.errstate(all="ignore"):
@@ -106,7 +117,7 @@ class Encoding:
                     problems.add(~(np.abs(x[:, position]) < 1e100), f"`{term.name}` is undefined")
             if self.cox:
                 x[:, -1] = _cox_link(x[:, :-1] @ np.array(self.cox))
-        return x, problems
+        return x
 
     def _expected(self, tree: ast.expr, values: dict[str, NDArray[Any]], chances: dict[str, Chances]) -> Any:
         """An expression's value, averaged over the values that an imputed category or flag could have."""

@@ -10,9 +10,10 @@ import mlflow
 import pandas as pd
 import pytest
 from mlflow.exceptions import MlflowException
+from mlflow.pyfunc import scoring_server
 
 from dynupdate.cli import processes
-from tests.folder import Folder
+from tests.folder import Folder, patients
 from tests.servers import free_port
 
 PATIENTS = pd.DataFrame({"age": [45, 60, 81], "sex": ["female", " MALE", "male"]})
@@ -57,6 +58,45 @@ def test_each_version_scores_as_the_job_does_and_refuses_what_it_leaves_out(proj
         assert "987" not in str(refusal.value)
 
 
+def invoked(model, body, kind="application/json"):
+    """What MLflow's own server answers."""
+    text = body if isinstance(body, str) else json.dumps(body)
+    try:
+        return json.loads(scoring_server.invocations(text, kind, model, None).response, parse_constant=pytest.fail)
+    except MlflowException as refusal:
+        return json.loads(refusal.serialize_as_json())
+
+
+def test_details_name_the_version_and_spare_the_sound_rows(project, monkeypatch):
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", project.uri)
+    model = mlflow.pyfunc.load_model("models:/risk@champion")
+    assert [param.name for param in model.metadata.get_params_schema()] == ["details"]
+    assert model.metadata.metadata["inputs"]["sex"] == {"type": "string", "levels": ["female", "male"]}
+    rows = [{"age": 45, "sex": "female"}, {"age": None, "sex": "male"}]
+    good, bad = invoked(model, {"instances": rows, "params": {"details": True}})["predictions"]
+    assert good["version"] == bad["version"] == project.aliases()["champion"] == 3
+    assert good["risk_lower"] < good["risk"] == model.predict(PATIENTS[:1])[0] < good["risk_upper"]
+    assert (bad["risk"], bad["problem"]) == (None, "`age` is missing")
+
+
+def test_every_form_of_request_gives_the_same_risk_and_a_refusal_quotes_no_row(tmp_path, monkeypatch):
+    frame = patients().assign(support=["None", "ECMO", "ECMO"] * 400)
+    data = {"columns": {"support": {"fill": "ECMO"}}}
+    project = Folder(tmp_path, frame, model={"formula": "age + support"}, data=data)
+    project.do("backfill", "--through", "2021Q1")
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", project.uri)
+    model = mlflow.pyfunc.load_model("models:/risk/1")
+    rows = [{"age": 45, "support": "None"}, {"age": 45, "support": None}]
+    expected = list(project.equation(1).risks(pd.DataFrame(rows))[0])
+    assert expected[0] != expected[1]
+    assert invoked(model, "age,support\n45,None\n45,\n", "text/csv")["predictions"] == expected
+    for form in ("inputs", "instances", "dataframe_records"):
+        assert invoked(model, {form: rows})["predictions"] == expected
+        spoilt = [rows[0] | {"name": "Jane Doe"}, {"age": None, "support": "ECMO", "name": "John Doe"}]
+        said = invoked(model, {form: spoilt})["message"]
+        assert said == "Cannot score: `age` is missing (1 of 2 rows, first at position 1)."
+
+
 def test_the_champion_loads_without_dynupdate_and_without_pickles(project, without_dynupdate, tmp_path):
     script = (
         "import mlflow, pandas; model = mlflow.pyfunc.load_model('models:/risk@champion');"
@@ -86,4 +126,5 @@ def test_mlflow_serves_the_champion_without_dynupdate(project, without_dynupdate
         assert ask(PATIENTS.to_dict("records")) == list(project.equation().risks(PATIENTS)[0])
         with pytest.raises(urllib.error.HTTPError) as refusal:
             ask([{"age": None, "sex": "male"}])
-    assert refusal.value.code == 400 and b"`age` is missing" in refusal.value.read()
+    said = refusal.value.read()
+    assert refusal.value.code == 400 and b"`age` is missing" in said and b"male" not in said

@@ -1,0 +1,106 @@
+"""Intervals and contributions, against statsmodels and against the truth of a simulation."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.formula.api as smf
+from scipy.special import expit, logit
+
+from dynupdate.scoring.answer import answer
+from dynupdate.scoring.details import reference_patient
+from dynupdate.scoring.sites import Offset, Sites
+from tests.extracts import Registry
+from tests.folder import patients
+
+FRAME = patients(periods=5, size=300).assign(urea=np.random.default_rng(1).lognormal(1.5, 0.4, 1500).round(1))
+BASELINE = FRAME[FRAME.date < "2021"]
+
+
+def fitted(folder, formula, frame=FRAME, **data):
+    return Registry(folder, frame, model={"formula": formula}, data=data).baseline()
+
+
+def details(model, frame):
+    return answer(model, 1, frame, {"details": True})
+
+
+def parts_of(table):
+    return table.loc[:, "reference_log_odds":].astype(float)
+
+
+def test_the_interval_is_the_one_that_statsmodels_gives(tmp_path):
+    formula = "age * sex + np.log(urea)"
+    theirs = smf.logit(f"outcome ~ {formula}", BASELINE).fit(disp=0).get_prediction(FRAME[:50]).conf_int()
+    ours = details(fitted(tmp_path, formula), FRAME[:50])
+    assert ours[["risk_lower", "risk_upper"]].to_numpy(float) == pytest.approx(theirs, abs=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("formula", "last"),
+    [
+        ("bs(age, df=4) + sex + log(urea)", "contribution_urea"),
+        ("age + I(age**2) + sex + I(urea > 5)", "contribution_urea"),
+        ("rcs(age, 3) * sex + I(urea / age)", "interactions"),
+    ],
+)
+def test_a_contribution_is_what_that_predictor_alone_does_to_the_reference_patient(tmp_path, formula, last):
+    model, new = fitted(tmp_path, formula), FRAME[-40:]
+    table, reference = details(model, new), reference_patient(model.encoding)
+    assert reference["sex"] == "female" and 58 <= reference["age"] <= 62 and table.columns[-1] == last
+    for name in reference:
+        alone = logit(model.risks(pd.DataFrame(reference | {name: new[name]}))[0])
+        assert (table.reference_log_odds + table[f"contribution_{name}"]).tolist() == pytest.approx(alone, abs=1e-9)
+    assert parts_of(table).sum(axis=1).tolist() == pytest.approx(logit(model.risks(new)[0]), abs=1e-9)
+
+
+def test_filled_gaps_add_up_too_and_a_bad_row_costs_only_itself(tmp_path):
+    gaps = FRAME.assign(urea=FRAME.urea.mask((FRAME.index % 4 == 0) & (FRAME.outcome == 0)))
+    gaps = gaps.assign(sex=gaps.sex.mask(gaps.index % 7 == 0))
+    model = fitted(
+        tmp_path, "age + sex + log(urea)", gaps, columns={"urea": {"fill": "learn"}, "sex": {"fill": "learn"}}
+    )
+    assert "is_missing(urea)" in model.encoding.names
+    new = gaps[:60].astype({"age": object})
+    new.loc[1, "age"], new.loc[2, "sex"] = "old", "Jane Doe"
+    table = details(model, new)
+    assert table.problem[:4].tolist() == ["", "`age` is not a number", "`sex` has an unseen level", ""]
+    assert table.drop(columns=["problem", "version"])[1:3].isna().all(axis=None) and "interactions" not in table
+    sound = table.drop([1, 2])
+    assert parts_of(sound).sum(axis=1).tolist() == pytest.approx(logit(answer(model, 1, new.drop([1, 2]))), abs=1e-9)
+
+
+def test_a_site_adds_its_offset_and_its_doubt(tmp_path):
+    pooled = fitted(tmp_path, "age + sex")
+    model = replace(pooled, sites=Sites("unit", (Offset("north", 0.4, 0.1),), spread=0.3))
+    new = pd.DataFrame({"age": 70, "sex": "male", "unit": ["North", "new", None]})
+    table = details(model, new)
+
+    def variance(rows):
+        return ((logit(rows.risk_upper.to_numpy(float)) - logit(rows.risk.to_numpy(float))) / 1.959964) ** 2
+
+    assert table.contribution_unit.tolist() == [0.4, 0, 0]
+    assert variance(table) - variance(details(pooled, new)) == pytest.approx([0.01, 0.09, 0.09])
+    assert expit(parts_of(table).sum(axis=1)).tolist() == pytest.approx(table.risk.tolist())
+
+
+def test_a_model_without_a_covariance_has_contributions_and_no_interval(tmp_path):
+    model = fitted(tmp_path, "age + sex")
+    table = details(model.with_coefficients(model.vector), FRAME[:3])
+    assert table.risk_lower.isna().all() and table.risk_upper.isna().all() and parts_of(table).notna().all(axis=None)
+
+
+@pytest.mark.parametrize(
+    ("request_", "params", "said"),
+    [
+        ({"age": [60], "sex": ["Jane Doe"]}, None, "an unseen level (1 of 1 rows, first at position 0)"),
+        ({"age": [60, 61, 62], "sex": ["Jane Doe", "male"]}, None, "columns of equal length"),
+        ([{"age": 60, "sex": ["Jane Doe"]}], None, "several values"),
+        ({"age": 60, "sex": "male"}, {"details": "Jane Doe"}, "true or false"),
+    ],
+)
+def test_a_refusal_quotes_no_cell(tmp_path, request_, params, said):
+    with pytest.raises(ValueError) as refusal:
+        answer(fitted(tmp_path, "age + sex"), 1, request_, params)
+    assert said in str(refusal.value) and "jane" not in str(refusal.value).lower()
