@@ -29,6 +29,7 @@ from dynupdate.scoring.model import Model
 from dynupdate.update.batches import FEWEST
 from dynupdate.update.guards import Decision
 from dynupdate.update.step import State
+from dynupdate.update.target import NO_SITE
 from dynupdate.update.updater import HELD
 
 
@@ -164,7 +165,10 @@ def score_period(intake: Intake, period: int, state: State) -> Scored:
     if len(rows):
         cohort, kept = intake.extract.cohorts[period], intake.admitted[period].kept
         rules = {key_of(name): each for name, each in intake.config.rules.items()}
-        levels = {name: read_levels(cohort.columns[name][kept], rules.get(key_of(name), Rules())) for name in levels}
+        cells = {name: cohort.columns[name][kept] for name in levels}
+        if review.site:
+            cells[review.site] = cells[review.site].mask(rows.site == NO_SITE)
+        levels = {name: read_levels(each, rules.get(key_of(name), Rules())) for name, each in cells.items()}
     risks = pooled = {"in_force": state.risks_in_force(rows), "baseline": rows.risks(state.baseline)}
     if intake.config.model.site:
         pooled = {"in_force": state.pooled_risks_in_force(rows), "baseline": rows.pooled_risks(state.baseline)}

@@ -9,8 +9,8 @@ from dynupdate.data.contract import RowFlow
 from dynupdate.ledger.formats import Document
 from dynupdate.ledger.record import Record
 from dynupdate.monitor.gaps import Gaps
+from dynupdate.monitor.levels import level_key
 from dynupdate.monitor.profile import COARSE, WATCHED, Pool, Profile
-from dynupdate.scoring.columns import key_of
 from dynupdate.stats.metrics import Measure
 
 SUMMARY = "summary.json"
@@ -64,9 +64,11 @@ class Summary(Document):
         levels = {column: dict(self.levels.get(column, {})) for column in [*self.levels, *evaluation.levels]}
         empty = dict.fromkeys(WATCHED, Pool(resolution=COARSE))
         for column, blocks in evaluation.levels.items():
+            keys = {level_key(key): key for key in levels[column]}  # format 1 kept a code's ".0"
             for label, block in blocks.items():
-                level = levels[column].get(key_of(label), Level(label, empty))
-                levels[column][key_of(label)] = Level(level.label, _added(level.pools, block))
+                key = keys.get(level_key(label), level_key(label))
+                level = levels[column].get(key, Level(label, empty))
+                levels[column][key] = Level(level.label, _added(level.pools, block))
         flow = RowFlow.total([self.flow, record.flow or RowFlow()])
         return {"flow": flow, "pools": _added(self.pools, evaluation.everyone), "levels": levels}
 

@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from dynupdate.errors import InputError
-from dynupdate.scoring.columns import Rules, key_of
+from dynupdate.scoring.columns import Rules, key_of, whole
 
 MOST_LEVELS = 5000
 NOT_RECORDED = "(not recorded)"
@@ -21,14 +21,18 @@ class Levels:
     spellings: dict[str, str]  # by key
 
 
+def level_key(label: str) -> str:
+    """Case, padding and a code's ".0" make no new level."""
+    return whole(key_of(label))
+
+
 def read_levels(cells: "pd.Series[Any]", rules: Rules) -> Levels:
-    """Case and padding make no new level."""
     codes, labels = rules.labels(cells)
     labels = [label[:100] or NOT_RECORDED for label in labels]
     counts = np.bincount(codes % len(labels), minlength=len(labels)).tolist()
-    spellings = {key_of(label): label for _, label in sorted(zip(counts, labels, strict=True))}  # the commonest wins
+    spellings = {level_key(label): label for _, label in sorted(zip(counts, labels, strict=True))}  # the commonest wins
     index = {key: code for code, key in enumerate(spellings)}
-    return Levels(np.array([index[key_of(label)] for label in labels], np.intp)[codes], spellings)
+    return Levels(np.array([index[level_key(label)] for label in labels], np.intp)[codes], spellings)
 
 
 def check_levels(column: str, frames: Collection[pd.DataFrame]) -> None:

@@ -9,7 +9,7 @@ from pydantic import Field
 from dynupdate.config.review import ReviewSettings
 from dynupdate.documents import Part
 from dynupdate.monitor.alarms import Watch
-from dynupdate.monitor.levels import NOT_RECORDED, Levels
+from dynupdate.monitor.levels import NOT_RECORDED, Levels, level_key
 from dynupdate.monitor.profile import WATCHED, Profile
 from dynupdate.monitor.sites import SiteWatch, at_the_registrys_level
 from dynupdate.stats.logistic import Floats
@@ -52,7 +52,8 @@ class Carried(Part):
         """None is everyone."""
         if column is None:
             return Queue(start=period if self.waiting_since is None else self.waiting_since)
-        return self.queues.get(column, Queue(start=period))
+        queue = self.queues.get(column, Queue(start=period))  # format 1 kept a code's ".0"
+        return Queue(start=queue.start, fronts={level_key(key): front for key, front in queue.fronts.items()})
 
     def earliest_needed(self, period: int, settings: ReviewSettings, per_year: int) -> int:
         columns = (None, *settings.group_columns)

@@ -72,9 +72,7 @@ class Profile(Sums):
             blur=(_squares_within(log_odds, starts, sizes), _squares_within(risks, starts, sizes)),
             groups=(non_events, events),
             above={
-                threshold: tuple(by_outcome[:, cut:].sum(axis=1).round(8).tolist())
-                for threshold, cut in cuts.items()
-                if cut in (*starts, len(y))
+                threshold: tuple(by_outcome[:, cut:].sum(axis=1).round(8).tolist()) for threshold, cut in cuts.items()
             },
         )
 

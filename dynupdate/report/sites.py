@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from markupsafe import Markup
 
-from dynupdate.monitor.levels import NOT_RECORDED
+from dynupdate.monitor.levels import NOT_RECORDED, level_key
 from dynupdate.monitor.profile import Pool
 from dynupdate.report.front_page import FrontPage, shortened
 from dynupdate.report.palette import BLUE, GREY, RED
@@ -30,7 +30,7 @@ def funnel_of(pools: Sequence[Pool]) -> Funnel:
 def site_review(front: FrontPage) -> dict[str, Any] | None:
     """None until a site has had a batch."""
     stored = front.summary.levels.get(front.settings.site or "", {})
-    levels = {key: level for key, level in sorted(stored.items()) if level.label != NOT_RECORDED}
+    levels = {level_key(key): level for key, level in sorted(stored.items()) if level.label != NOT_RECORDED}
     if not (levels and front.latest.evaluation):
         return None
     funnel, rang = funnel_of([level.pools["in_force"] for level in levels.values()]), front.site_watch.rang
@@ -68,6 +68,7 @@ def _chart(funnel: Funnel, labels: Sequence[str], confidence: float) -> Markup:
     plot.horizontal_guide(funnel.centre)
     plot.dots(places[~outside], ratios[~outside], BLUE, 6 if len(labels) <= 100 else 3.5)
     plot.dots(places[outside], ratios[outside], RED, 7)
+    plot.mark_beyond(places, ratios, BLUE)
     named: list[float] = []  # the table lists them, so a name that could hit another is left off
     for site in np.argsort(-np.abs(funnel.shrunken - funnel.centre)).tolist():
         if outside[site] and len(named) < _MOST_NAMED and all(abs(ratios[site] - y) > up.high / 20 for y in named):

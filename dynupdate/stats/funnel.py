@@ -10,7 +10,6 @@ from math import sqrt
 from statistics import NormalDist
 
 import numpy as np
-from numpy.typing import NDArray
 
 from dynupdate.stats.logistic import Floats
 
@@ -83,13 +82,15 @@ class Funnel:
 
         rate = (self.centre * expected / patients).clip(1e-9, 0.99)
         trials = patients**2 * rate * (1 - rate) / ((variances + self.spread**2) * expected**2)
+        step = (1 - trials / patients) / 2  # the count still moves by whole events, however it is scaled
 
         def most(rate: Floats) -> Floats:
             """The share of events that is reached or passed with no more than the tail's chance, by bisection."""
             low, high = rate, np.ones(len(rate))
             for _ in range(40):
                 share = (low + high) / 2
-                likely: NDArray[np.bool_] = betainc(share * trials, (1 - share) * trials + 1, rate) > (1 - level) / 2
+                events = (share * trials + step).clip(1e-9, trials + 1 - 1e-9)
+                likely = betainc(events, trials - events + 1, rate) > (1 - level) / 2
                 low, high = np.where(likely, share, low), np.where(likely, high, share)
             return np.where(high == 1, np.inf, high)
 

@@ -13,6 +13,7 @@ from dynupdate.stats.paired import holm, wilcoxon
 from dynupdate.study.arms import NEVER, Arm
 from dynupdate.study.backtest import Backtest
 from dynupdate.update.batches import FEWEST, too_few
+from dynupdate.update.sites import SITE_OFFSETS
 from dynupdate.update.updater import HELD, KEEP
 
 _ARM = list(Arm._fields)
@@ -32,7 +33,7 @@ def by_window(arms: pd.DataFrame) -> pd.DataFrame:
 
 def parameters(periods: pd.DataFrame, terms: int) -> pd.DataFrame:
     """How many parameters each arm estimated anew, over all its updates."""
-    fewer = {KEEP: 0, HELD: 0, "intercept": 1, "intercept-slope": min(2, terms)}
+    fewer = {KEEP: 0, HELD: 0, SITE_OFFSETS: 0, "intercept": 1, "intercept-slope": min(2, terms)}
     counts = periods["action"].map(fewer).fillna(terms).astype(int)
     table = periods[_ARM].assign(updates=(counts > 0).astype(int), parameters=counts)
     return table.groupby(_ARM, sort=False).sum().reset_index()
@@ -43,7 +44,9 @@ def closed_test_choices(periods: pd.DataFrame) -> pd.DataFrame:
     rows = periods[periods["strategy"] == "closed-test"]
     due = (rows.groupby(_ARM).cumcount() + 1) % rows["interval"] == 0
     actions = (KEEP, "intercept", "intercept-slope", "refit", HELD)
-    chosen = {action.replace("-", "_"): due & (rows["action"] == action) for action in actions}
+    chosen = {
+        action.replace("-", "_"): due & (rows["action"].replace(SITE_OFFSETS, KEEP) == action) for action in actions
+    }
     return rows[_ARM].assign(due=due, **chosen).groupby(_ARM, sort=False).sum().reset_index()
 
 

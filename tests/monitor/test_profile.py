@@ -31,20 +31,14 @@ def test_net_benefit_is_exact_at_a_threshold_and_a_tie_is_treated(lost):
     y, weights = (rng.random(risks.shape) < risks).astype(float), (rng.random(risks.shape) >= lost).astype(float)
     weights /= weights.mean(axis=1, keepdims=True)
     periods = [Sample.of(*each) for each in zip(y, risks * (1 - 1e-15), weights, strict=True)]
-    pool = Pool().plus(Profile.of(each, 100, (0.1, 0.2)) for each in periods)
+    pool = Pool().plus(Profile.of(each, 100, (0.1, 0.2, 0.55)) for each in periods)
     pool = Pool.model_validate_json(pool.model_dump_json())
-    for threshold in (0.1, 0.2):
+    for threshold in (0.1, 0.2, 0.55):
         right = net_benefit(Sample.of(y.ravel(), risks.ravel(), weights.ravel()), threshold, 0.95)
         assert pool.is_exact_at(threshold)
         assert pool.net_benefit(threshold, 0.95).value == pytest.approx(right.value, abs=1e-9)
         assert pool.net_benefit(threshold, 0.95) == pytest.approx(tuple(right), abs=5e-4)
     assert not pool.is_exact_at(0.3)
-
-
-def test_a_threshold_that_under_five_pass_gives_none_of_them_away():
-    risks = np.r_[np.full(20, 0.1), np.linspace(0.11, 0.19, 20), 0.5, 0.6]
-    profile = Profile.of(Sample.of(np.arange(42) % 2.0, risks), 100, (0.105, 0.3))
-    assert list(profile.above) == [0.105]
 
 
 @pytest.mark.parametrize("size", [6, 12, 40])

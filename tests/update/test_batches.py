@@ -70,3 +70,10 @@ def test_neither_outcomes_nor_the_order_of_rows_decide_who_is_in_a_batch():
         rows = Rows(each.rows.x[order], 1 - each.rows.y, each.rows.arrival)
         others.append(Groups(each.period, rows, each.names[::-1], 2 - each.codes[order]))
     assert released(others) == released(history)
+
+
+def test_a_queue_of_format_1_lets_nobody_be_described_twice():
+    """It could stop inside a period."""
+    history = history_of([{"a": 50, "b": 900}] * 2)
+    batches, _ = release(history, Queue(start=0, fronts={"a": 0.6}))
+    assert batches["a"].min() >= 950 > batches["b"].min()
