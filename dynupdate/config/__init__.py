@@ -15,6 +15,7 @@ from dynupdate.config.table import Settings
 from dynupdate.config.update import Policy
 from dynupdate.errors import InputError
 from dynupdate.periods import Calendar, Span
+from dynupdate.scoring.base import BASE_RISK, Base
 from dynupdate.scoring.columns import Rules, key_of
 
 MAX_BYTES = 1 << 20
@@ -51,9 +52,21 @@ class Config(Settings):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
+        self._check_columns()
+        if reason := self.model.supports(self.update.strategy):
+            raise ValueError(reason)
+        for key in ("baseline_until", "trained_until"):
+            try:
+                self.calendar.parse_end(getattr(self.model, key) or self.model.baseline_until)
+            except InputError as error:
+                raise ValueError(f"`{key}`: {error}") from None
+        return self
+
+    def _check_columns(self) -> None:
         predictors = {key_of(name) for name in self.model.parsed.columns}
         site = self.model.site and key_of(self.model.site)
-        if site in predictors:
+        inputs = dict(self.model.pinned.inputs if self.model.pinned else ())
+        if site in predictors - set(map(key_of, inputs)):
             raise ValueError(
                 f"`{self.model.site}` is the `site`, which has offsets of its own; take it out of `formula`"
             )
@@ -63,20 +76,25 @@ class Config(Settings):
             if key_of(column) in predictors:
                 raise ValueError(f"the model uses `{column}`, which is the `{role}` column; take it out")
         coded = {key_of(column) for role, column in self.data.roles.items() if role not in ("id", "date")}
+        all_known = self.model.pinned or not self.model.base
         for name, given in self.data.columns.items():
-            if key_of(name) not in predictors | coded:
+            if all_known and key_of(name) not in predictors | coded:
                 raise ValueError(f"[data.columns.{name}] is neither a predictor nor the outcome; correct or remove it")
             if key_of(name) in coded and given.model_fields_set - {"missing"}:
                 raise ValueError(f"[data.columns.{name}] takes only `missing`; name the outcome's values with `event`")
         if len(set(map(key_of, self.data.columns))) < len(self.data.columns):
             raise ValueError("[data.columns] has one column twice, since case does not count; merge the two")
-        if reason := self.model.supports(self.update.strategy):
-            raise ValueError(reason)
+
+    def with_base(self, base: Base) -> Self:
+        """With the base's inputs among the predictors."""
+        config = self.model_copy(update={"model": self.model.with_base(base)})
         try:
-            self.calendar.parse_end(self.model.baseline_until)
-        except InputError as error:
-            raise ValueError(f"`baseline_until`: {error}") from None
-        return self
+            if BASE_RISK in dict(base.inputs):
+                raise ValueError(f"`{BASE_RISK}` is the name of its result, so no input can have it")
+            config._check_columns()
+        except ValueError as error:
+            raise InputError(f"With the base {base.uri}: {error}.") from None
+        return config
 
     @property
     def folder(self) -> Path:

@@ -115,7 +115,7 @@ def _column_notes(intake: Intake) -> list[str]:
         if key_of(level) in NO_NUMBER - {"none"}
     ]
     if intake.config.model.scale in ("probability", "percent"):
-        [column] = intake.encoding.columns
+        column = intake.encoding.columns[0]
         scores = (column.rules.numbers(cohort.columns[column.name])[0] for cohort in intake.extract.cohorts.values())
         if certain := sum(int(np.isin(each, column.plausible or ()).sum()) for each in scores):
             notes.append(

@@ -9,6 +9,7 @@ from dynupdate.config import Config
 from dynupdate.data.extract import Extract
 from dynupdate.errors import InputError
 from dynupdate.model.contract import Earliest
+from dynupdate.model.scores import other_versions
 from dynupdate.model.usual import Departure, departure, evidence, learn_usual
 from dynupdate.periods import Days
 from dynupdate.scoring.columns import FEWEST, Column
@@ -28,7 +29,8 @@ def changed_units(config: Config, extract: Extract, encoding: Encoding, periods:
     for column in encoding.columns:
         for period, problem in _departures(config, extract, column, periods):
             found.setdefault(period, []).append(problem)
-    return {period: " ".join(problems) for period, problems in found.items()}
+    units = {period: " ".join(problems) for period, problems in found.items()}
+    return units | other_versions(config, extract, encoding, periods)  # a new version explains a score's jump
 
 
 def check_baseline_units(config: Config, extract: Extract, encoding: Encoding) -> None:

@@ -10,6 +10,7 @@ import pandas as pd
 
 from dynupdate.config import Config
 from dynupdate.errors import InputError
+from dynupdate.job.base import pinned
 from dynupdate.job.corrections import changed_entries
 from dynupdate.job.identity import check_identity
 from dynupdate.job.plan import read
@@ -72,7 +73,8 @@ def accept_rows(
         history = ledger.history
         check_identity(config, history.line)
         records = follow_alias(config, writer)
-        labels = [column.name for column in ledger.model(history.line[-1].champion).encoding.columns if column.levels]
+        encoding = ledger.model(history.line[-1].champion).encoding
+        config, labels = pinned(config, encoding), [column.name for column in encoding.columns if column.levels]
         changed = changed_entries(history.line, read(config, data, history.line, labels=labels), config, None)
         if not changed:
             raise InputError("The recorded periods have the rows that they had, so there is nothing to accept.")

@@ -9,7 +9,8 @@ from dynupdate.data.contract import RowFlow, check_memory
 from dynupdate.data.extract import Extract
 from dynupdate.errors import InputError
 from dynupdate.job.columns import changed_units, check_baseline_units, no_longer_collected
-from dynupdate.model.baseline import Baseline, adopt_baseline, fit_baseline
+from dynupdate.model.base_contract import training_periods
+from dynupdate.model.baseline import Baseline, adopt_baseline, calibrate_base, fit_baseline
 from dynupdate.model.contradiction import contradiction, on_trial
 from dynupdate.monitor.gaps import Gaps
 from dynupdate.scoring.encoding import Encoding
@@ -45,7 +46,7 @@ class Intake:
             later = range(config.baseline_until + 1, calendar.containing(calendar.cut_off(self.through)) + 1)
             admitted = admitted | {p: self.admit(p) for p in self.extract.cohorts if p in later and p not in admitted}
             holds = changed_units(config, self.extract, self.encoding, later)
-        holds |= self.holds(admitted)
+        holds |= self.holds(admitted) | training_periods(config, self.encoding, admitted)
         followed = {period: each.followed for period, each in admitted.items() if target.timed}
         return Timeline(
             rows, self.encoding.names, calendar, config.baseline_until, config.model.fitted, target, followed, holds
@@ -86,11 +87,13 @@ class Intake:
     def baseline(self, ready: int) -> Baseline:
         """A model that the user brought is tried on the outcomes up to the period `ready`."""
         config = self.config
-        adopted = None if config.model.fitted else adopt_baseline(config, self.encoding)
+        adopted = None if config.model.fitted or config.model.base else adopt_baseline(config, self.encoding)
         place = f"The baseline (to {config.calendar.label(config.baseline_until)})"
         if breach := self.flow(config.baseline_until).breach(place, config.data.max_left_out):
             raise InputError(breach)
         check_baseline_units(config, self.extract, self.encoding)
+        if config.model.base and config.model.lone_score:
+            adopted = calibrate_base(config, self.encoding, self.timeline, self.extract)
         if adopted and (problems := self.contradictions(adopted.model, ready)):
             raise InputError(*problems.values())
         return adopted or fit_baseline(config, self.encoding, self.timeline)

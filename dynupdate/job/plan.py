@@ -16,6 +16,7 @@ from dynupdate.data.lag import Filling
 from dynupdate.data.readiness import Reach, Waiting, first_waiting, reach_of
 from dynupdate.errors import InputError
 from dynupdate.job import redo, small_periods
+from dynupdate.job.base import moved_base, pinned
 from dynupdate.job.columns import changed_units
 from dynupdate.job.corrections import check_population, compared, correction_alerts, relearning
 from dynupdate.job.early import early_alerts, reference_after
@@ -122,6 +123,10 @@ def pull(config: Config, request: Request, ledger: "Ledger | None") -> Plan:
         raise InputError(f"{request.through} is within the baseline; name {config.model.baseline_until} or later.")
     redo_from = redo.first_period(config, history, request.redo_from, limit) if request.redo_from else None
     line = history.before(redo_from) if redo_from else history.tip
+    if ledger and history.line:  # a redo from the baseline keeps the first base
+        config = pinned(config, ledger.model((line or history.line[:1])[-1].champion).encoding)
+    else:
+        config = pinned(config, None)
 
     position = Position.of(config, ledger, line) if ledger else None
     before, first = (position.record, position.next_period) if position else (None, config.baseline_until)
@@ -138,6 +143,7 @@ def pull(config: Config, request: Request, ledger: "Ledger | None") -> Plan:
     check_population(recorded, position.accepted if position else {})
     changed = [each for each in recorded if each.then != each.now]
     alerts = [*(Alert(kind="note", text=note) for note in extract.notes), *correction_alerts(changed)]
+    alerts += moved_base(config)
 
     reach = reach_of(extract, config.data, calendar, request.as_of, before.filling if before else Filling())
     waiting = first_waiting(extract, config.data, calendar, first, request.as_of, reach, baseline=before is None)

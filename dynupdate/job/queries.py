@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from dynupdate.config import Config
 from dynupdate.errors import InputError
+from dynupdate.job.base import allow
 from dynupdate.ledger.entry import Entry
 from dynupdate.ledger.history import History, serving_from
 from dynupdate.ledger.location import locate
@@ -48,6 +49,7 @@ def find_model(config: Config, version: int | None = None, on: date | None = Non
             raise InputError(
                 f'"{config.name}" has no version {version} from dynupdate; `dynupdate history` lists them.'
             )
+        allow(config, ledger.model(model).encoding)
         return version, ledger.model(model)
 
 

@@ -14,6 +14,7 @@ from mlflow.pyfunc import add_to_model
 from mlflow.types import ColSpec, ParamSchema, ParamSpec, Schema
 
 from dynupdate.ledger.formats import write_document
+from dynupdate.scoring.base import Base
 from dynupdate.scoring.details import reference_patient
 from dynupdate.scoring.model import Model
 
@@ -29,6 +30,8 @@ _SCORER_SOURCES = (
     "scoring/answer.py",
     "ledger/served.py",
 )
+_BASE_SOURCES = ("ledger/base_files.py", "ledger/served_base.py")
+_OWN_REQUIREMENTS = ("mlflow", "numpy", "pandas", "scipy")
 
 
 def model_files(equation: Model) -> dict[str, str]:
@@ -47,7 +50,7 @@ def model_files(equation: Model) -> dict[str, str]:
         artifacts={"equation": {"path": "equation.json", "uri": "equation.json"}},
     )
     own = {"MLmodel": model.to_yaml(), "equation.json": write_document(equation.to_json(), indent=1)}
-    return {f"model/{name}": text for name, text in (own | _common_files()).items()}
+    return {f"model/{name}": text for name, text in (own | _common_files(equation.encoding.base)).items()}
 
 
 def _inputs(equation: Model) -> dict[str, dict[str, object]]:
@@ -62,14 +65,18 @@ def _inputs(equation: Model) -> dict[str, dict[str, object]]:
 
 
 @cache
-def _common_files() -> dict[str, str]:
-    sources = [files("dynupdate").joinpath(path).read_text(encoding="utf-8") for path in _SCORER_SOURCES]
+def _common_files(base: Base | None) -> dict[str, str]:
+    """A base is not copied: the version fetches it from the registry as it loads."""
+    paths, face = (_SCORER_SOURCES + _BASE_SOURCES, "RiskModelOnBase") if base else (_SCORER_SOURCES, "RiskModel")
+    sources = [files("dynupdate").joinpath(path).read_text(encoding="utf-8") for path in paths]
     scorer = re.sub(r"(?m)^from dynupdate\S* import (\([^)]*\)|.*)\n", "", "\n\n".join(sources))
-    requirements = [f"{name}=={version(name)}" for name in ("mlflow", "numpy", "pandas", "scipy")]
+    requirements = [f"{name}=={version(name)}" for name in _OWN_REQUIREMENTS]
+    theirs = base.requirements if base else ()
+    requirements += [line for line in theirs if re.split(r"[^\w.-]", line)[0].lower() not in _OWN_REQUIREMENTS]
     python = platform.python_version()
     conda = {"channels": ["conda-forge"], "dependencies": [f"python={python}", "pip", {"pip": requirements}]}
     return {
-        "scorer.py": f"{scorer}\n\nimport mlflow.models\n\nmlflow.models.set_model(RiskModel())\n",
+        "scorer.py": f"{scorer}\n\nimport mlflow.models\n\nmlflow.models.set_model({face}())\n",
         "requirements.txt": "\n".join(requirements) + "\n",
         "conda.yaml": yaml.safe_dump(conda),
         "python_env.yaml": yaml.safe_dump(

@@ -22,7 +22,7 @@ from dynupdate.update.updater import LikelihoodRatio
 
 AlertKind = Literal[
     "note", "update-held", "challenger-waiting", "period-overdue", "run-failed", "run-unfinished", "rows-changed",
-    "champion-moved", "drift-alarm", "early-warning",
+    "champion-moved", "drift-alarm", "early-warning", "base-moved",
 ]  # fmt: skip
 DRIFT_ALARM: AlertKind = "drift-alarm"
 _PREFIXES = {"in_force": "", "champion": "champion_", "baseline": "baseline_"}  # the headline has none

@@ -11,9 +11,11 @@ from dynupdate.config import Config
 from dynupdate.data.cohort import Cohort
 from dynupdate.data.extract import Extract
 from dynupdate.errors import InputError
+from dynupdate.model.base_contract import with_training_known
 from dynupdate.model.baseline import learn_encoding
 from dynupdate.model.learn_fills import with_imputations, with_indicators
 from dynupdate.model.limits import learn_limits
+from dynupdate.model.scores import bent, of_newest_versions, with_scores_marked
 from dynupdate.model.usual import follows_calendar, learn_usual
 from dynupdate.periods import Days
 from dynupdate.scoring.columns import FEWEST, Column
@@ -47,12 +49,26 @@ class Earliest:
 
 def learn_contract(config: Config, extract: Extract) -> Encoding:
     """The encoding of version 1. A model that the user brought gets no term that it was not published with."""
-    encoding = learn_encoding(config, extract)
+    extract = of_newest_versions(config, extract)
+    encoding = with_scores_marked(config, learn_encoding(config, extract))
     if not config.model.fitted:
-        return completed(config, encoding, Earliest.of(extract, config.baseline_until))
+        encoding = completed(config, encoding, Earliest.of(extract, config.baseline_until))
+        return bent(config, with_training_known(config, encoding, extract), extract)
     baseline = Earliest.of(extract, config.baseline_until, enough=0)
     y = np.concatenate([cohort.follow_up.outcomes(config.calendar.horizon) for cohort in baseline.cohorts])
-    return with_indicators(completed(config, encoding, baseline), baseline.rows, y)
+    encoding = with_indicators(completed(config, encoding, baseline), baseline.rows, y)
+    return with_training_known(config, encoding, extract)
+
+
+def new_score(config: Config, extract: Extract, trained_until: int | None, through: int) -> Encoding:
+    """The encoding for a base or a score that takes over after the period `through`. `config` has been pinned."""
+    label = config.calendar.label
+    settings = {"baseline_until": label(through), "trained_until": None}  # the config's may be the old base's
+    if trained_until is not None and config.model.base:
+        settings["trained_until"] = label(trained_until)
+    elif trained_until is not None:  # a vendor's earlier scores may be those of the model that it replaced
+        extract = replace(extract, cohorts={p: cohort for p, cohort in extract.cohorts.items() if p > trained_until})
+    return learn_contract(config.model_copy(update={"model": config.model.model_copy(update=settings)}), extract)
 
 
 def completed(config: Config, encoding: Encoding, earliest: Earliest) -> Encoding:
@@ -61,7 +77,9 @@ def completed(config: Config, encoding: Encoding, earliest: Earliest) -> Encodin
     for column in encoding.columns:
         cells = earliest.rows[column.name]
         if column.kind is None:
-            column = replace(column, kind="risk score") if config.model.score else _with_kind(column, cells)
+            column = (
+                replace(column, kind="risk score") if column.name == config.model.score else _with_kind(column, cells)
+            )
         if column.share_missing is None:
             column = _with_habits(column, cells, earliest.arrival)
         if column.learns_fill and not column.imputations and _values_in(column, cells) < FEWEST:

@@ -31,7 +31,7 @@ def contradiction(model: ModelSettings, coefficients: Floats, rows: Rows, place:
         return None
     y, given = rows.y, rows.x @ coefficients
     risks, events = expit(given), float(y @ rows.weight)
-    what = f"the score `{model.score}`" if model.score else "`coefficients`"
+    what = f"the score `{model.score or model.base}`" if model.lone_score else "`coefficients`"
     start = f"{place}: the outcomes of {len(y):,} patients contradict {what}"
     averages = f"the mean risk is {risks.mean():.1%} where {events / len(y):.1%} had the event"
     if model.coefficients and len(coefficients) > 1 and (coefficients[1:] > 0).all():

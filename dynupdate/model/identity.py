@@ -15,6 +15,10 @@ def identity_of(config: Config) -> dict[str, str]:
         identity["baseline_survival"] = str(config.model.baseline_survival)
     if config.model.scale:
         identity["scale"] = config.model.scale
+    if config.model.base:
+        identity["base"] = config.model.base
+    if versions := config.model.versions:
+        identity["score_version"] = ", ".join(sorted(f"{score}: {column}" for score, column in versions.items()))
     if config.model.site:
         identity["site"] = key_of(config.model.site)
     identity["formula"] = " + ".join(":".join(factors) for factors in config.model.parsed.products)

@@ -8,6 +8,7 @@ import numpy as np
 from dynupdate.config.update import Policy, has_window
 from dynupdate.scoring.model import Model
 from dynupdate.stats.logistic import Floats, expit
+from dynupdate.update.bend import reverses
 from dynupdate.update.updater import HELD, KEEP, Occasion, Proposal, Updater, checked_proposal, with_priors_named
 from dynupdate.update.window import Window
 
@@ -55,6 +56,7 @@ def guarded(updater: Updater, memory: Any, occasion: Occasion, trail: Trail, dou
     if cause := (
         _nothing_to_learn(occasion.past.window(occasion.period, policy.interval), current, policy)
         or _failed(proposal)
+        or _reversed_score(proposal, occasion.champion)
         or (_reversed_ranking(proposal, window, current) if windowed else None)
     ):
         return Decision(HELD, f"Held: {cause}.", proposal, guard=True)
@@ -91,6 +93,12 @@ def _too_few(window: Window, policy: Policy) -> str | None:
 
 def _failed(proposal: Proposal) -> str | None:
     return None if proposal.converged and np.isfinite(proposal.coefficients).all() else "the fit failed"
+
+
+def _reversed_score(proposal: Proposal, champion: Model) -> str | None:
+    if reverses(champion.encoding, proposal.coefficients):
+        return "the slope is not positive throughout: the update would reverse the ranking of patients"
+    return None
 
 
 def _reversed_ranking(proposal: Proposal, window: Window, current: Floats) -> str | None:

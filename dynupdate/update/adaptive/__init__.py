@@ -7,6 +7,7 @@ from dynupdate.update.adaptive.early import forecast_early, learn_timing
 from dynupdate.update.adaptive.filters import absorb, forecast, recentre, start, trend_share
 from dynupdate.update.adaptive.memory import Memory
 from dynupdate.update.adaptive.words import describe, describe_early
+from dynupdate.update.bend import bend_covariance, describe_curve, kept_rising
 from dynupdate.update.timeline import TIMING_YEARS, Timeline
 from dynupdate.update.updater import Occasion, Proposal, Updater
 
@@ -23,6 +24,7 @@ class Adaptive(Updater):
                 years_per_period=1 / past.calendar.per_year,
                 published=None if past.baseline_fitted else occasion.baseline.vector,
                 benefit=past.target.benefit,
+                bend=bend_covariance(knots) if (knots := occasion.baseline.encoding.bend) else None,
             )
             for period in range(past.baseline_until + 1, occasion.period):
                 memory = _after(memory, past, period)
@@ -35,7 +37,12 @@ class Adaptive(Updater):
         past, ahead = occasion.past, (occasion.lead, occasion.policy.interval)
         share = trend_share(past.calendar.horizon)
         found, trust = forecast_early(memory, past.pending(), forecast(memory, *ahead, share), *ahead, share)
-        reason = describe(memory, occasion.champion.vector, found.coefficients, past.terms)
+        encoding, current = occasion.champion.encoding, occasion.champion.vector
+        found = found._replace(coefficients=kept_rising(encoding, found.coefficients))
+        if encoding.bend:
+            reason = describe_curve(encoding.bend, current, found.coefficients)
+        else:
+            reason = describe(memory, current, found.coefficients, past.terms)
         if trust is not None:
             reason += " " + describe_early(trust)
         return Proposal(self.name, found.coefficients, reason, found.standard_errors, covariance=found.covariance)

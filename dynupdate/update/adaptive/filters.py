@@ -44,6 +44,7 @@ def start(
     years_per_period: float,
     published: Floats | None = None,
     benefit: bool = False,
+    bend: Floats | None = None,
 ) -> Memory:
     """The memory after the baseline's periods and then the `later` ones.
 
@@ -53,7 +54,7 @@ def start(
     none = np.zeros(len(origin) - 1)
     level = intercept.begin(0, NEW_SETTING_INTERCEPT**2, benefit)
     slopes = effects.begin(effects.changes([NEW_SETTING], none)[0], none)
-    memory = Memory(float(years_per_period), origin, none, none, 0.0, False, level, slopes, benefit)
+    memory = Memory(float(years_per_period), origin, none, none, 0.0, False, level, slopes, benefit, bend=bend)
     if sum(map(len, baseline)):
         memory = _measure(memory, np.concatenate([rows.x for rows in baseline]))
         memory = _develop(memory, baseline) if published is None else reduce(absorb, baseline, memory)
@@ -195,8 +196,11 @@ def _measure(memory: Memory, x: Floats) -> Memory:
         centre = x[0, 1:] + (x[:, 1:] - x[0, 1:]).mean(axis=0)  # exact for a constant term
         scale = prior.scales(x[:, 1:] - centre)
         whole = memory.origin[1:] * scale
-        bank = effects.begin(effects.changes([NEW_SETTING], whole)[0], whole)
-        return replace(memory, centre=centre, scale=scale, patients=float(FEWEST), effects=bank)
+        covariance = effects.changes([NEW_SETTING], whole)[0]
+        if memory.bend is not None:
+            covariance += memory.bend * outer(scale)
+        bank = effects.begin(covariance, whole)
+        return replace(memory, centre=centre, scale=scale, patients=float(FEWEST), effects=bank, bend=None)
     if len(x) >= FEWEST and (new := memory.scale == 0).any():
         departures, scale = x[:, 1:][:, new] - memory.centre[new], memory.scale.copy()
         scale[new] = prior.scales(departures * (np.abs(departures) > 1e-12 * np.abs(memory.centre[new])))

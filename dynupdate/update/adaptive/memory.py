@@ -25,6 +25,7 @@ class Memory:
     effects: Bank
     benefit: bool = False  # the event is a good thing
     timing: Timing | None = None  # None until event times have been seen
+    bend: Floats | None = None  # the prior covariance of a score's bend, until there is a scale to take it up
 
     def to_json(self) -> dict[str, Any]:
         document = {
@@ -39,6 +40,8 @@ class Memory:
         }
         if self.benefit:
             document["benefit"] = True
+        if self.bend is not None:
+            document["bend"] = self.bend.tolist()
         if timing := self.timing:
             document["timing"] = {"edges": timing.edges.tolist(), "events": timing.events, **_pack(timing.bank)}
         return document
@@ -51,7 +54,8 @@ class Memory:
         years, benefit, timing = document["years_per_period"], document.get("benefit", False), None
         if stored := document.get("timing"):
             timing = Timing(np.array(stored["edges"], dtype=float), stored["events"], _unpack(stored))
-        return cls(years, origin, centre, scale, patients, just_adopted, intercept, effects, benefit, timing)
+        bend = np.array(document["bend"]) if "bend" in document else None
+        return cls(years, origin, centre, scale, patients, just_adopted, intercept, effects, benefit, timing, bend)
 
 
 def _pack(bank: Bank) -> dict[str, Any]:
