@@ -32,7 +32,7 @@ FEW = patients(size=1)
         ({"data": {"columns": {"sex": {"map": {"m": "a", "M": "b"}}}}}, "two ways"),
         ({"data": {"columns": {"outcome": {"fill": 0}}}}, "takes only `missing`"),
         ({"model": {"baseline_until": "2020-11"}}, "2009Q4"),
-        ({"model": {"score": "s", "scale": "percent"}}, "either `formula`"),
+        ({"model": {"score": "s", "scale": "percent", "base": "models:/a/1"}}, "give `base` or `score`"),
         ({"model": {"formula": None, "score": "s"}}, "go together"),
         ({"model": {"examples": "e.csv"}}, "published `coefficients`"),
         ({"model": {"coefficients": {"age": "high"}}}, "`age` in [model.coefficients]"),

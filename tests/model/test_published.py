@@ -147,7 +147,7 @@ def test_immature_outcomes_cannot_refuse_a_model_but_the_first_mature_ones_do(tm
     model = {"formula": None, "score": "risk", "scale": "probability", "baseline_until": "2019Q4"}
     registry = Registry(tmp_path, FRAME.assign(risk=1 - RISKS), model=model, data={"followed_until": "2020-04-01"})
     registry.do("run")
-    assert registry.equation().coefficients == (0, 1)
+    assert registry.equation().coefficients == (0, 1, 0, 0, 0)
     registry.configure(data={"followed_until": "today"})
     for command in ("check", "run"):
         result = registry.attempt(command)
