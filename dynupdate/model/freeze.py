@@ -53,13 +53,14 @@ def freeze(
     trees = {expression: ast.parse(expression, mode="eval").body for expression in expressions}
     categories = {each for each, tree in trees.items() if column_name(tree) in labelled or is_condition(tree)}
 
-    present = {frozenset(factors) for factors in [(), *formula.products]}
     terms = [Term(INTERCEPT)]
-    for factors in formula.products:
-        # As in R: a category drops its reference level when the product without it is in the model too.
+    for position, factors in enumerate(formula.products):
+        # As in R: a category drops its reference level when the rest of its product is within an earlier one.
+        earlier = [set(each) for each in [(), *formula.products[:position]]]
         is_category = [each in categories for each in factors]
         reduced = [
-            flag and frozenset(factors) - {each} in present for each, flag in zip(factors, is_category, strict=True)
+            flag and any(set(factors) - {each} <= other for other in earlier)
+            for each, flag in zip(factors, is_category, strict=True)
         ]
         choices = [parts[each][drop:] for each, drop in zip(factors, reduced, strict=True)]
         if len(terms) + prod(map(len, choices)) > MAX_TERMS:

@@ -61,12 +61,16 @@ SAME_COLUMNS = [
     "age * bmi * sex - age:bmi:sex",
     "I(age > 65):bmi",
     "I(age > 65) * bmi",
+    "age:bmi + age:stage",
+    "age:stage + age:bmi",
+    "age:sex + age:stage + age:bmi:I(dose > 9)",
 ]
 SAME_CURVES = [
     "poly(age, 3) + splines::bs(bmi, df = 5)",
     "ns(age, df = 4, Boundary.knots = c(30, 80))",
     "ns(age, knots = c(40, 60), Boundary.knots = c(20, 90)):sex + sex",
     "I(age > 65):stage",
+    "sex:stage + sex:factor(grade)",
 ]
 
 
@@ -94,6 +98,11 @@ def test_designs_equal_those_of_r(tmp_path):
             assert ours.shape == theirs.shape, text
             for column in theirs.T:
                 assert np.isclose(ours, column[:, None], rtol=1e-4, atol=1e-3).all(axis=0).any(), text
+
+
+def test_a_category_drops_its_reference_where_an_earlier_interaction_holds_the_rest():
+    assert [term.name for term in encoding_of("age:bmi + age:sex").terms] == ["Intercept", "age:bmi", "age:sex[m]"]
+    assert len(encoding_of("age:sex + age:bmi").terms) == 4
 
 
 def knots_of(name, count, rows):
