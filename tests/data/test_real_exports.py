@@ -121,7 +121,7 @@ def test_single_precision_keeps_its_decimal_value(registry, name):
 
 def test_a_workbook_s_error_is_a_gap_but_never_a_non_event(registry):
     frame = changed(changed(FRAME.assign(died=DIED), "died", {FIRST_DEATH: "#REF!"}), "age", {9: "#DIV/0!"})
-    saved(registry, "a.xlsx", frame.to_excel)
+    saved(registry, "a.xlsx", lambda path: frame.to_excel(path, engine="openpyxl"))
     assert openpyxl.load_workbook(registry.folder / "a.xlsx").active["D11"].data_type == "e"
     assert registry.rows().age.isna().sum() == 1
     registry.configure(data={"event_date": "died"})
@@ -286,3 +286,28 @@ def test_huge_cells_in_parquet_are_refused_before_they_are_unpacked(registry):
     table = pa.table(FRAME.sample(20_000, replace=True, random_state=0).drop(columns="sex")).append_column("sex", sex)
     saved(registry, "a.parquet", lambda path: write_table(table, path, store_schema=False, write_statistics=False))
     assert "The cells of `sex` average over 1,000 bytes" in registry.refusal()
+
+
+@pytest.mark.parametrize(("place", "said"), [("T1000000", "row 1,000,000 and column T"), ("XFD300", "column XFD")])
+def test_a_stray_cell_far_out_is_refused_but_an_empty_formatted_one_is_not(registry, place, said):
+    clean, book = registry.read().tallies, openpyxl.Workbook()
+    for row in [FRAME.columns, *FRAME.itertuples(index=False)]:
+        book.active.append(list(row))
+    book.active[place].number_format = "0.00"
+    assert saved(registry, "a.xlsx", book.save).read().tallies == clean
+    book.active[place] = "x"
+    assert said in saved(registry, "a.xlsx", book.save).refusal()
+
+
+def test_quoted_cells_after_a_comma_and_a_space(registry):
+    clean = registry.read().tallies
+    text = "\n".join(", ".join(f'"{cell}"' for cell in line.split(",")) for line in CSV.splitlines())
+    assert registry.write(text).read().tallies == clean
+
+
+@pytest.mark.parametrize(
+    "text", [CSV.replace(",", " "), FRAME.to_json(orient="records", date_format="iso")], ids=["spaces", "json"]
+)
+def test_text_that_is_no_table_gets_one_message_without_a_cell_in_it(registry, text):
+    said = registry.write(text).refusal()
+    assert said.count("has no column") == 1 and "between commas" in said and not any(map(str.isdigit, said))

@@ -95,6 +95,20 @@ def test_the_last_duplicate_is_the_last_in_the_order_asked_for(database, tmp_pat
 
 @pytest.mark.parametrize(
     "query",
+    [
+        "SELECT * FROM edits -- ORDER BY edit",
+        "SELECT * FROM (SELECT * FROM edits ORDER BY abs(edit)) AS sorted WHERE sex <> 'order by x'",
+        "SELECT *, row_number() OVER (ORDER BY edit) AS n FROM edits",
+        'SELECT * FROM edits ORDER BY edits."ID" DESC;',
+    ],
+)
+def test_the_database_is_not_left_to_choose_among_duplicates(tmp_path, query):
+    fill(url := f"sqlite:///{tmp_path}/a.db")
+    assert "End it with ORDER BY" in asking(tmp_path, url, query, duplicates="last").refusal()
+
+
+@pytest.mark.parametrize(
+    "query",
     ["DELETE FROM registry RETURNING *", "DROP TABLE registry", f"{ALL}; COMMIT; DELETE FROM registry; COMMIT"],
 )
 def test_nothing_is_changed(database, clean, tmp_path, query):

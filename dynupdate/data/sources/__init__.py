@@ -69,8 +69,13 @@ def open_source(
     is_category: Mapping[str, bool] | None = None,
 ) -> Iterator[Table]:
     if data.query:
-        from dynupdate.data.sources.sql import open_query
+        from dynupdate.data.sources.sql import open_query, orders_repeats
 
+        if data.duplicates != "refuse" and not orders_repeats(data.query, data.id_columns):
+            raise InputError(
+                f'`duplicates = "{data.duplicates}"` goes by the order of a patient\'s rows, which `query` leaves '
+                "open. End it with ORDER BY and a column that tells them apart, such as the time of the edit."
+            )
         yield open_query(data.source, data.query, folder)
         return
     for path in files_of(data.source, folder):
@@ -146,14 +151,19 @@ def is_blank(cells: pa.Array) -> NDArray[np.bool_]:
 
 def _positions(table: Table, names: Sequence[str]) -> dict[str, int]:
     positions, problems = {}, []
-    for name in dict.fromkeys(names):
+    # With no name found, the first row may be a patient, so none of it is quoted.
+    if (wanted := dict.fromkeys(names)) and set(map(key_of, wanted)).isdisjoint(map(key_of, table.headers)):
+        raise InputError(
+            f"{table.name} has no column {', '.join(f'`{name}`' for name in wanted)}. It must be a table with these "
+            "names in its header; in text, between commas, semicolons, tabs or bars, and in double quotes if any."
+        )
+    for name in wanted:
         try:
             header = find_column(name, table.headers)
         except ValueError as error:
             problems.append(f"{table.name}: {error}.")
             continue
         if header is None:
-            # Only a near miss is quoted: in a file without a header, the first row is a patient.
             similar = get_close_matches(key_of(name), [key_of(header) for header in table.headers], 1, 0.7)
             remedy = f"is it `{similar[0]}`? Correct the name" if similar else "add it, or correct its name"
             problems.append(f"{table.name} has no column `{name}`; {remedy} in the config.")

@@ -1,6 +1,8 @@
 """Excel and OpenDocument workbooks."""
 
+import re
 import zipfile
+import zlib
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -12,6 +14,8 @@ from dynupdate.errors import InputError
 from dynupdate.scoring.columns import key_of, label_of
 
 MAX_UNPACKED = 2 << 30
+_MOST_EMPTY = 4_000_000  # cells
+_FILLED_CELL = re.compile(rb'<c r="([A-Z]{1,3})([0-9]{1,9})"[^>/]*><(?:v|is|f)')
 _FULL_SHEET = {".xls": 65_536, ".xlsx": 1_048_576}
 
 
@@ -19,15 +23,13 @@ def open_workbook(path: Path, settings: FileSettings, names: Sequence[str]) -> T
     calamine = require("python_calamine", "excel")
     try:
         if zipfile.is_zipfile(path):
-            with zipfile.ZipFile(path) as archive:
-                if sum(member.file_size for member in archive.infolist()) > MAX_UNPACKED:
-                    raise InputError(f"{path.name} unpacks to over the limit of 2 GB; save it as CSV or Parquet.")
+            _check_extent(path)
         with calamine.CalamineWorkbook.from_path(path) as workbook:
             titles = [title for title in workbook.sheet_names if key_of(settings.sheet or title) == key_of(title)]
             if not titles:
                 raise InputError(f"{path.name}: `sheet` must be one of {', '.join(workbook.sheet_names)}.")
             sheets = {title: workbook.get_sheet_by_name(title, load_merged_cells=False) for title in titles}
-    except (calamine.CalamineError, zipfile.BadZipFile):
+    except (calamine.CalamineError, zipfile.BadZipFile, zlib.error):
         raise InputError(
             f"{path.name} is damaged, cut short or password-protected, or is text under a workbook's name; "
             "open it and save it again, as .xlsx or .csv."
@@ -55,3 +57,24 @@ def open_workbook(path: Path, settings: FileSettings, names: Sequence[str]) -> T
         yield list(map(column, positions))
 
     return Table(path.name, headers, batches, position + 2)
+
+
+def _check_extent(path: Path) -> None:
+    """Calamine sets memory aside for every cell up to a sheet's far corner, and ends the process if it gets none."""
+    with zipfile.ZipFile(path) as archive:
+        if sum(member.file_size for member in archive.infolist()) > MAX_UNPACKED:
+            raise InputError(f"{path.name} unpacks to over the limit of 2 GB; save it as CSV or Parquet.")
+        for member in (each for each in archive.infolist() if each.filename.startswith("xl/worksheets/")):
+            rows, letters, block = 0, {b"A"}, b""
+            with archive.open(member) as file:
+                while more := file.read(1 << 20):
+                    if cells := _FILLED_CELL.findall(block := block[-200:] + more):
+                        rows = max(rows, int(cells[-1][1]))
+                        letters.update(column for column, _ in cells)
+            last = max(letters, key=lambda column: (len(column), column)).decode()
+            columns = sum((ord(letter) - ord("A") + 1) * 26**place for place, letter in enumerate(reversed(last)))
+            if rows * columns > max(_MOST_EMPTY, member.file_size):  # a filled cell takes many bytes
+                raise InputError(
+                    f"{path.name} has a nearly empty sheet that reaches to row {rows:,} and column {last}, past the "
+                    f"limit of {_MOST_EMPTY:,} empty cells; delete the stray cells that lie so far out."
+                )

@@ -51,6 +51,16 @@ def open_query(source: str, query: str, folder: Path) -> Table:
     return Table("The query", headers, batches)
 
 
+def orders_repeats(query: str, id_columns: Sequence[str]) -> bool:
+    """Whether it sorts by more than the id. An ORDER BY in brackets, as in a subquery, promises no order."""
+    outer, nested = re.sub(rf"('[^']*+'|{_COMMENT})|(\"[^\"]*+\")", r" \2", query, flags=re.S), 1
+    while nested:
+        outer, nested = re.subn(r"\([^()]*\)", " ", outer)
+    order = re.search(r"\border\s+by\b(.*)", re.sub(r"\w+\.", "", outer), re.I | re.S)
+    words = re.findall(r"\w+", order[1].lower()) if order else []
+    return not set(words) <= {"asc", "desc", *re.findall(r"\w+", " ".join(id_columns).lower())}
+
+
 def _hang_up(answer: Answer) -> None:
     with suppress(InputError, UnavailableError):  # the rest of the rows are not wanted
         answer.close()

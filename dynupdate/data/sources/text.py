@@ -58,6 +58,8 @@ def open_text(path: Path, settings: FileSettings, names: Sequence[str]) -> Table
     if width > len(headers) and lines[line - 1].startswith(f'"1"{separator}') and '""' not in lines[line - 1]:
         raise shifted
 
+    padded = f'{separator} "' in "".join(lines)  # Arrow takes a quote that follows a space for text
+
     def batches(positions: Sequence[int], cutoff: Cutoff | None) -> Iterator[list[pa.Array]]:
         short: list[int] = []
         ragged: list[int] = []
@@ -91,7 +93,8 @@ def open_text(path: Path, settings: FileSettings, names: Sequence[str]) -> Table
                     raise shifted
                 whole = _with_gaps(batch, [number - rows - 1 for number in short if number > rows])
                 rows += whole.num_rows
-                yield whole.columns[: len(positions)]
+                columns = whole.columns[: len(positions)]
+                yield [pc.replace_substring_regex(c, '^ +"(.*)" *$', r"\1") for c in columns] if padded else columns
         except (pa.ArrowInvalid, UnicodeError) as error:
             if isinstance(error, UnicodeError) or "UTF8" in str(error):
                 raise _not_text(path, encoding) from None
