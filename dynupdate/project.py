@@ -25,8 +25,9 @@ from dynupdate.job.status import Status, status
 from dynupdate.ledger.location import TRACKING_URI, pinned
 from dynupdate.model.coefficient_table import coefficient_table
 from dynupdate.scoring.model import Model
-from dynupdate.serving.predict import score
-from dynupdate.serving.risk_files import check_format
+from dynupdate.serving.destination import Destination, destination
+from dynupdate.serving.patients import Patients
+from dynupdate.serving.predict import Scorer
 from dynupdate.update.updater import Updater
 
 if TYPE_CHECKING:
@@ -143,25 +144,57 @@ class Project:
 
     def predict(
         self,
-        data: pd.DataFrame | str | Path,
+        data: pd.DataFrame | str | Path | None = None,
         *,
+        query: str | None = None,
         version: int | None = None,
         on: Day | None = None,
         out: str | Path | None = None,
+        details: bool = False,
         special_group: bool = False,
     ) -> pd.DataFrame:
-        """Scores a DataFrame or a file with the champion, with `version`, or with the model in force `on` a day.
+        """Scores patients with the champion, with `version`, or with the model in force `on` a day.
 
+        `data` is a DataFrame, a file, a pattern of files, or the database of `query`; by default, the config's source.
         Gives the columns id, risk and problem, under a DataFrame's own index. A row that cannot be scored has no risk,
-        and `problem` says why. `attrs["version"]` is the version that scored. `out` names a CSV file to write too.
-        `special_group` says that these patients really are unlike the baseline's, and that no unit has changed.
+        and `problem` says why. `attrs["version"]` is the version that scored. `out` names a file to write too.
+        `details` adds the version, an interval and each predictor's contribution. `special_group` says that these
+        patients really are unlike the baseline's, and that no unit has changed.
         """
         config = self.config
+        patients = Patients.of(data, query, config.data, config.folder)
+        file = None if out is None else _destination(config, out, None, patients)
         version, model = _model(config, version, on)
-        _refuse_to_overwrite_input(config, out, data)
-        if out is not None:
-            check_format(Path(out))
-        return _delivered(score(model, data, config.data, special_group=special_group), version, out)
+        with (scorer := Scorer(model, version, details, special_group)).risks(patients) as risks:
+            if file:
+                file.write(risks)
+            frame = risks.frame(patients.index)
+        frame.attrs.update(scorer.summary(risks).items())
+        return frame
+
+    def write_risks(
+        self,
+        data: pd.DataFrame | str | Path | None = None,
+        *,
+        query: str | None = None,
+        version: int | None = None,
+        on: Day | None = None,
+        out: str | Path | None = None,
+        table: str | None = None,
+        details: bool = False,
+        special_group: bool = False,
+    ) -> dict[str, Any]:
+        """Like `predict`, for more rows than memory holds. It gives the `version`, the `patients` and those `scored`.
+
+        The risks replace the file `out`, or the rows of `table`, in the database `out` or else the patients' own.
+        """
+        config = self.config
+        patients = Patients.of(data, query, config.data, config.folder)
+        target = _destination(config, out, table, patients)
+        version, model = _model(config, version, on)
+        with (scorer := Scorer(model, version, details, special_group)).risks(patients) as risks:
+            target.write(risks)
+        return scorer.summary(risks)
 
     def export(
         self, *, version: int | None = None, on: Day | None = None, out: str | Path | None = None
@@ -332,12 +365,17 @@ def _model(config: Config, version: int | None, on: Day | None) -> tuple[int, Mo
     return queries.find_model(config, version, _day(on))
 
 
-def _refuse_to_overwrite_input(config: Config, out: str | Path | None, scored: object = None) -> None:
+def _destination(config: Config, out: str | Path | None, table: str | None, patients: Patients) -> Destination:
+    found = destination(out, table, patients, Patients(config.data, config.folder))
+    if table is None:
+        _refuse_to_overwrite_input(config, out)
+    return found
+
+
+def _refuse_to_overwrite_input(config: Config, out: str | Path | None) -> None:
     def is_out(path: Path) -> bool:
         return out is not None and os.path.exists(out) and os.path.exists(path) and path.samefile(out)  # noqa: PTH110
 
-    if isinstance(scored, str | Path) and is_out(Path(scored)):
-        raise InputError("--out is the file to be scored; name another.")
     inputs = [config.path.name, config.data.source, config.model.coefficients, config.model.examples]
     if any(is_out(config.folder / Path(name).expanduser()) for name in inputs if isinstance(name, str)):
         raise InputError(f"--out would overwrite {out}, which the config reads; name another file.")

@@ -1,4 +1,4 @@
-"""The commands that read a user's files or write one: init, check, predict and export."""
+"""The commands that read a user's files or write one: init, check and export."""
 
 import io
 import sys
@@ -84,36 +84,16 @@ def _show_check(result: "Check") -> None:
 
 
 @app.command()
-def predict(
-    file: Annotated[Path, typer.Argument(help="Patients to score: their ids and predictors.")],
-    config: ConfigPath = DEFAULT_CONFIG,
-    version: Version = None,
-    on: On = None,
-    out: Out = None,
-    special_group: Annotated[
-        bool, typer.Option("--special-group", help="These patients really are unlike the baseline's.")
-    ] = False,
-) -> None:
-    """Score a file. Writes CSV (id, risk, problem), one row out for each row in."""
-    risks = dynupdate.Project(config).predict(file, version=version, on=on, out=out, special_group=special_group)
-    if out is None:
-        _print_csv(risks)
-    scored = risks["risk"].count()
-    hint = " See `problem`." if scored < len(risks) else ""
-    note(f"Version {risks.attrs['version']} scored {scored:,} of {len(risks):,} patients.{hint}")
-
-
-@app.command()
 def export(config: ConfigPath = DEFAULT_CONFIG, version: Version = None, on: On = None, out: Out = None) -> None:
     """Write the equation as a CSV table of coefficients, which `coefficients` in a config reads back."""
     project = dynupdate.Project(config)
     coefficients = project.export(version=version, on=on, out=out)
     if out is None:
-        _print_csv(coefficients)
+        print_csv(coefficients)
     note(f'Version {coefficients.attrs["version"]} of "{project.config.name}".')
 
 
-def _print_csv(rows: "pd.DataFrame") -> None:
+def print_csv(rows: "pd.DataFrame") -> None:
     from dynupdate.data.spreadsheet import csv_chunks
 
     if isinstance(sys.stdout, io.TextIOWrapper):

@@ -13,9 +13,12 @@ from dynupdate.scoring.columns import NUMBER
 _FORMULA = r"'*\s*[-+=@]|[\t\r]"
 
 
-def csv_chunks(table: pd.DataFrame) -> Iterator[bytes]:
-    yield f"{','.join(table.columns)}\n".encode()
-    for batch in pa.Table.from_pandas(table, preserve_index=False).to_batches(BATCH_ROWS):
+def csv_chunks(table: pd.DataFrame | pa.RecordBatchReader) -> Iterator[bytes]:
+    rows: pa.RecordBatchReader = table
+    if isinstance(table, pd.DataFrame):
+        rows = pa.Table.from_pandas(table, preserve_index=False).to_reader(BATCH_ROWS)
+    yield f"{','.join(_cells(pa.array(rows.schema.names, pa.string())).to_pylist())}\n".encode()
+    for batch in rows:
         lines = pc.binary_join_element_wise(*map(_cells, batch.columns), ",")
         yield "\n".join([*lines.to_pylist(), ""]).encode()
 

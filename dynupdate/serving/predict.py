@@ -1,60 +1,86 @@
-"""Scores a file or a DataFrame: one row out for each row in."""
+"""Scores patients a batch at a time: one row out for each row in."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
+from tempfile import SpooledTemporaryFile
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
 from dynupdate.config.data import DataSettings
-from dynupdate.data.ids import has_ids, joined_ids, read_ids, with_index_as_ids
+from dynupdate.data.ids import has_ids, read_ids
 from dynupdate.data.predict import columns_read, predictor_frames
-from dynupdate.data.sources import open_file, read_batches
-from dynupdate.data.sources.table import Table, frame_table
+from dynupdate.data.sources import read_batches
 from dynupdate.errors import InputError
+from dynupdate.scoring.details import details_of, reference_patient
 from dynupdate.scoring.model import Model
+from dynupdate.serving.patients import Patients
+from dynupdate.serving.risks import Risks
 from dynupdate.serving.units import UnitCheck
 
-
-def score(
-    model: Model, patients: pd.DataFrame | str | Path, data: DataSettings, *, special_group: bool = False
-) -> pd.DataFrame:
-    """The columns id, risk and problem, then any earlier risks. Without an id column, patients are numbered from 1."""
-    if isinstance(patients, str | Path):
-        is_category = columns_read(model)
-        table = open_file(Path(patients), data, [*data.id_columns, *is_category], is_category)
-        return _score_table(model, table, data, keep_blank=False, special_group=special_group)
-    if not isinstance(patients, pd.DataFrame):
-        raise InputError(f"`data` must be a pandas DataFrame or a file's path, not a {type(patients).__name__}.")
-    table, index = frame_table(with_index_as_ids(patients, data), "The DataFrame"), patients.index
-    scored = _score_table(model, table, data, keep_blank=True, special_group=special_group)
-    if not has_ids(data, table.headers) and not (index.name is None and index.equals(scored.index)):
-        scored["id"] = pd.Series(dtype="Int64")  # the index tells the rows apart, and numbers could pass for its labels
-    # pandas cannot merge on a name used twice
-    return scored.set_axis(index.set_names([None if name == "id" else name for name in index.names]))
+_IN_MEMORY = 32_000_000  # bytes of risks; more go to a temporary file that has no name
 
 
-def _score_table(
-    model: Model, table: Table, data: DataSettings, *, keep_blank: bool, special_group: bool
-) -> pd.DataFrame:
-    names = list(columns_read(model))
-    id_columns = data.id_columns if has_ids(data, table.headers) else ()
-    faults: list[str] = []
-    ids, risks, causes, units = [pa.array([], pa.int64())], [np.empty(0)], [], UnitCheck(model)
-    batches = read_batches([table], [*id_columns, *names], faults, keep_blank=keep_blank or not id_columns)
-    for batch, frame in predictor_frames(batches, model, data.decimal):
-        risk, problems = model.risks(frame)
-        units.observe(frame)
-        risks.append(risk)
-        causes.append(pa.array(problems.causes, pa.string()).take(problems.codes))
-        numbers = pa.array(batch.rows - table.first_row + 1, pa.int64())
-        ids.append(read_ids([batch.columns[name] for name in id_columns] or [numbers]))
-    if faults:
-        raise InputError(*faults)
-    if not special_group:
-        units.refuse_if_changed()
-    risk = np.concatenate(risks)
-    columns = {"id": joined_ids(ids), "risk": risk, "problem": pa.chunked_array(causes, pa.string())}
-    columns |= model.earlier_risks(risk)
-    scored: pd.DataFrame = pa.table(columns).to_pandas(types_mapper={pa.int64(): pd.Int64Dtype()}.get)
-    return scored
+@dataclass(frozen=True)
+class Scorer:
+    model: Model
+    version: int | None = None
+    details: bool = False
+    special_group: bool = False  # the patients are known to be unlike the baseline's
+
+    @contextmanager
+    def risks(self, patients: Patients) -> Iterator[Risks]:
+        """The columns id, risk and problem, then any earlier risks, then any details."""
+        nobody = pd.DataFrame({name: np.empty(0) for name in columns_read(self.model)})
+        with SpooledTemporaryFile(_IN_MEMORY) as spool:
+            risks = Risks(spool, self._scored(pa.array([], pa.string()), nobody).schema, self.version)
+            units = UnitCheck(self.model)
+            for ids, frame in self._read(patients):
+                units.observe(frame)
+                risks.add(self._scored(ids, frame))
+            if not self.special_group:
+                units.refuse_if_changed()
+            yield risks
+
+    def summary(self, risks: Risks) -> dict[str, Any]:
+        counts: dict[str, Any] = {"version": self.version, "patients": risks.patients, "scored": risks.scored}
+        return counts | {"reference_patient": reference_patient(self.model.encoding)} if self.details else counts
+
+    def _read(self, patients: Patients) -> Iterator[tuple[pa.Array, pd.DataFrame]]:
+        """Without an id column, patients are numbered from 1."""
+        data, columns = patients.data, columns_read(self.model)
+        first = next(tables := patients.tables(columns))
+        id_columns = data.id_columns if has_ids(data, first.headers) else ()
+        faults: list[str] = []
+        keep_blank, count = patients.frame is not None or not id_columns, 0
+        batches = read_batches(chain([first], tables), [*id_columns, *columns], faults, keep_blank=keep_blank)
+        for batch, frame in predictor_frames(batches, self.model, data.decimal):
+            if id_columns:
+                yield read_ids([batch.columns[name] for name in id_columns]), frame
+            elif patients.may_be_numbered:
+                yield pa.array(np.arange(count, count + len(frame)) + 1), frame
+            else:
+                yield pa.nulls(len(frame), pa.int64()), frame
+            count += len(frame)
+        if faults:
+            raise InputError(*faults)
+
+    def _scored(self, ids: pa.Array, frame: pd.DataFrame) -> pa.RecordBatch:
+        risk, problems = self.model.risks(frame)
+        causes = pa.array(problems.causes, pa.string()).take(problems.codes)
+        columns: dict[str, Any] = {"id": ids, "risk": risk, "problem": causes, **self.model.earlier_risks(risk)}
+        if self.details:
+            columns["version"] = pa.repeat(pa.scalar(self.version, pa.int64()), len(frame))
+            columns |= details_of(self.model, frame)
+        return pa.record_batch({name: pa.array(cells, from_pandas=True) for name, cells in columns.items()})
+
+
+def score(model: Model, given: pd.DataFrame | str | Path, data: DataSettings) -> pd.DataFrame:
+    patients = Patients.of(given, None, data, Path())
+    with Scorer(model).risks(patients) as risks:
+        return risks.frame(patients.index)

@@ -1,5 +1,6 @@
 """What `predict` gives for a file or a DataFrame, and what it refuses."""
 
+import io
 from dataclasses import replace
 
 import pandas as pd
@@ -9,14 +10,6 @@ from scipy.special import expit, logit
 from dynupdate import InputError, Project
 from dynupdate.scoring.sites import Offset, Sites
 from dynupdate.serving.predict import score
-from tests.folder import Folder
-
-
-@pytest.fixture(scope="module")
-def registry(tmp_path_factory):
-    registry = Folder(tmp_path_factory.mktemp("registry"))
-    registry.do("backfill", "--through", "2021Q1")
-    return registry
 
 
 def test_earlier_risks_follow_the_problem(registry):
@@ -60,3 +53,14 @@ def test_a_file_never_gets_another_format_than_its_name_says(registry, tmp_path,
     with pytest.raises(InputError, match="cannot write"):
         Project(registry.path).predict(registry.frame, out=tmp_path / name)
     assert not (tmp_path / name).exists()
+
+
+def test_details_on_the_command_line_name_the_version_and_the_reference_patient(registry):
+    result = registry.do("predict", "--details", "--version", 1)
+    risks = pd.read_csv(io.StringIO(result.out))
+    assert list(risks)[3:] == [
+        *("version", "risk_lower", "risk_upper", "reference_log_odds", "contribution_age", "contribution_sex")
+    ]
+    assert len(risks) == 1200 and set(risks.version) == {1} and "age = 60.0, sex = female" in result.err
+    effect = registry.equation(1).named["age"]
+    assert risks.contribution_age.tolist() == pytest.approx(effect * (registry.frame.age - 60))

@@ -66,48 +66,65 @@ def _hang_up(answer: Answer) -> None:
         answer.close()
 
 
-def _expanded(text: str) -> str:
+def _expanded(text: str, setting: str) -> str:
     if unset := [name for name in _VARIABLE.findall(text) if name not in os.environ]:
-        raise InputError(f"`source` needs the environment variable {unset[0]}; set it.")
+        raise InputError(f"{setting} needs the environment variable {unset[0]}; set it.")
     return _VARIABLE.sub(lambda variable: os.environ[variable[1]], text)
 
 
-def _url(source: str, folder: Path) -> sa.URL:
+def database_url(address: str, folder: Path, setting: str) -> sa.URL:
+    """A file's is relative to `folder`. `setting` names the address in a message."""
     try:
-        if "://" in source:  # filled in after parsing, so that a password may hold any character
-            url = sa.make_url(source)
+        if "://" in address:  # filled in after parsing, so that a password may hold any character
+            url = sa.make_url(address)
             parts = {part: getattr(url, part) for part in ("username", "password", "host", "database")}
-            url = url.set(**{part: _expanded(text) for part, text in parts.items() if text})  # type: ignore[arg-type]
-        elif "://" in (source := _expanded(source)):
-            url = sa.make_url(source)
+            url = url.set(**{part: _expanded(text, setting) for part, text in parts.items() if text})  # type: ignore[arg-type]
+        elif "://" in (address := _expanded(address, setting)):
+            url = sa.make_url(address)
         else:
-            url = sa.URL.create("duckdb" if source.endswith(".duckdb") else "sqlite", database=source)
+            url = sa.URL.create("duckdb" if address.endswith(".duckdb") else "sqlite", database=address)
     except (sa.exc.ArgumentError, ValueError):
-        raise InputError("`source` is not a database URL like postgresql://user:${PASSWORD}@host/database.") from None
-    backend = url.get_backend_name()
-    if backend == "sqlite" or (backend == "duckdb" and url.database not in (None, "", ":memory:")):
-        if not (path := (folder / Path(url.database or "").expanduser()).absolute()).is_file():
-            raise InputError(f"There is no database file {path}; correct `source`.")
-        if backend == "sqlite":
-            return url.set(database=path.as_uri(), query={"mode": "ro", "uri": "true"})
-        return url.set(database=str(path), query={"access_mode": "read_only"})
+        raise InputError(
+            f"{setting} is not a database URL like postgresql://user:${{PASSWORD}}@host/database."
+        ) from None
+    if _is_file(url):
+        return url.set(database=str((folder / Path(url.database or "").expanduser()).absolute()))
     if url.drivername in ("postgres", "postgresql", "postgresql+psycopg"):
         require("psycopg", "postgres")
         return url.set(drivername="postgresql+psycopg", query={"connect_timeout": "20", **url.query})
     return url
 
 
-def _engine(url: sa.URL) -> sa.Engine:
-    options = {"postgresql_readonly": True, "no_parameters": True}  # so that % and : in a query are only text
+def _is_file(url: sa.URL) -> bool:
+    backend = url.get_backend_name()
+    return backend == "sqlite" or (backend == "duckdb" and url.database not in (None, "", ":memory:"))
+
+
+def _url(source: str, folder: Path) -> sa.URL:
+    if not _is_file(url := database_url(source, folder, "`source`")):
+        return url
+    if not (path := Path(url.database or "")).is_file():
+        raise InputError(f"There is no database file {path}; correct `source`.")
+    if url.get_backend_name() == "sqlite":
+        return url.set(database=path.as_uri(), query={"mode": "ro", "uri": "true"})
+    return url.set(query={"access_mode": "read_only"})
+
+
+def engine_for(url: sa.URL, setting: str, **options: Any) -> sa.Engine:
     try:
         return sa.create_engine(url, poolclass=sa.NullPool, execution_options=options)
     except ImportError as error:
         raise InputError(
-            f"The database driver {error.name} is missing; install it with pip, or name another in `source`, as in "
+            f"The database driver {error.name} is missing; install it with pip, or name another in {setting}, as in "
             "mariadb+pymysql://."
         ) from None
     except (sa.exc.ArgumentError, ValueError):
-        raise InputError("`source` names a database, a driver or an option that SQLAlchemy does not know.") from None
+        raise InputError(f"{setting} names a database, a driver or an option that SQLAlchemy does not know.") from None
+
+
+def _engine(url: sa.URL) -> sa.Engine:
+    """Without parameters, so that % and : in a query are only text."""
+    return engine_for(url, "`source`", postgresql_readonly=True, no_parameters=True)
 
 
 def _ask(url: sa.URL, query: str) -> Answer:
@@ -151,17 +168,25 @@ def _ask_duckdb(url: sa.URL, query: str) -> Answer:
         raise _failure(str(error), type(error).__name__, reached=True) from None
 
 
-def _failure(said: str, kind: str, *, reached: bool) -> InputError | UnavailableError:
-    said = said.partition("\n")[0]
-    unquoted = re.sub(_QUOTED, "", said).lower()
+def failure_to_reach(said: str, setting: str, *, reached: bool) -> InputError | UnavailableError | None:
+    """The error, if the database is down, is busy or refused the login."""
+    unquoted = re.sub(_QUOTED, "", said.partition("\n")[0]).lower()
     if not reached and re.search(_REFUSED_LOGIN, unquoted):
         return InputError(
             "The database refused the login; check the user, the database's name and the password's variable."
         )
+    if not reached or re.search(_BUSY, unquoted):
+        return UnavailableError(f"The database cannot be reached, or is busy; check {setting}, or retry.")
+    return None
+
+
+def _failure(said: str, kind: str, *, reached: bool) -> InputError | UnavailableError:
+    said = said.partition("\n")[0]
+    unquoted = re.sub(_QUOTED, "", said).lower()
     if reached and re.search(_ABOUT_THE_TEXT, unquoted):
         return InputError(f"`query` failed ({said[:300]}); correct it.")
-    if not reached or re.search(_BUSY, unquoted):
-        return UnavailableError("The database cannot be reached, or is busy; check `source`, or retry.")
+    if failure := failure_to_reach(said, "`source`", reached=reached):
+        return failure
     if "denied" in unquoted:
         return InputError("`query` failed, as this user may not read all that it names; ask for the permission.")
     return InputError(f"`query` failed ({kind}); try it in the database's own client.")
