@@ -47,7 +47,7 @@ class Case:
 
     @property
     def expected(self):
-        scored = score(self.model, self.patients, DataSettings(source="none", horizon="30 days"), special_group=True)
+        scored = score(self.model, self.patients, DataSettings(source="none", horizon="30 days"))
         unquoted = scored.problem.str.replace(r"has (the|one of \d+) unseen level.*", "has an unseen level", regex=True)
         return scored.drop(columns="id").assign(problem=unquoted)
 

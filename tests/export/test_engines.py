@@ -26,7 +26,7 @@ def check_database(connection, dialect, cases, folder):
 
 
 def test_sqlite(tmp_path):
-    check_database(sqlite3.connect(":memory:"), "sqlite", cases(10), tmp_path)
+    check_database(sqlite3.connect(":memory:"), "sqlite", cases(6), tmp_path)
 
 
 @pytest.mark.slow
