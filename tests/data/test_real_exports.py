@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyreadstat
 import pytest
 
-from dynupdate import InputError
+from dynupdate import InputError, Project
 from dynupdate.serving.predict import score
 from tests.extracts import DAY, OUTCOME, Registry, changed
 from tests.folder import patients
@@ -305,9 +305,13 @@ def test_quoted_cells_after_a_comma_and_a_space(registry):
     assert registry.write(text).read().tallies == clean
 
 
-@pytest.mark.parametrize(
-    "text", [CSV.replace(",", " "), FRAME.to_json(orient="records", date_format="iso")], ids=["spaces", "json"]
-)
-def test_text_that_is_no_table_gets_one_message_without_a_cell_in_it(registry, text):
-    said = registry.write(text).refusal()
-    assert said.count("has no column") == 1 and "between commas" in said and not any(map(str.isdigit, said))
+def test_a_file_with_none_of_the_columns_gets_one_message(registry):
+    said = registry.write(CSV.replace(",", " ")).refusal()
+    assert said.count("has no column") == 1 and "between commas" in said
+
+
+@pytest.mark.parametrize("options", [{"lines": True}, {"indent": 2}, {}])
+def test_json_is_named_and_its_first_patient_is_not_drafted_as_a_header(tmp_path, options):
+    FRAME.to_json(tmp_path / "a.txt", orient="records", date_format="iso", **options)
+    with pytest.raises(InputError, match="is JSON"):
+        Project.init(tmp_path / "a.txt", tmp_path / "a.toml")

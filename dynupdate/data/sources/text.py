@@ -40,6 +40,8 @@ def open_text(path: Path, settings: FileSettings, names: Sequence[str]) -> Table
         lines = list(islice(io.StringIO(file.read(_HEAD), newline=""), 4 * HEAD_ROWS))
     if not "".join(lines).strip():
         raise InputError(f"{path.name} is empty; export it again.")
+    if re.match(r'\s*(\[\s*)?\{\s*"|\s*<(\?xml|!doctype|html|table)', "".join(lines), re.I):
+        raise InputError(f"{path.name} is JSON, XML or a web page, which cannot be read; export it as CSV or Parquet.")
     if lines[0].count("\0") > len(lines[0]) / 4:
         raise _not_text(path, encoding)
     heads = {separator: _head(lines, separator) for separator in settings.separator or SEPARATORS}
