@@ -14,7 +14,7 @@ from dynupdate.model.examples import check_examples
 from dynupdate.model.freeze import freeze, learn_columns
 from dynupdate.model.learn_columns import checked
 from dynupdate.model.published import Published
-from dynupdate.model.scores import calibrated, levelled, uncorrected, unseen_log_odds
+from dynupdate.model.scores import calibrated, levelled, uncorrected, unseen_terms
 from dynupdate.scoring.columns import Column
 from dynupdate.scoring.encoding import Encoding
 from dynupdate.scoring.model import Model
@@ -113,10 +113,9 @@ def calibrate_base(config: Config, encoding: Encoding, timeline: Timeline, extra
     if _enough(config, unseen):
         reason = f"{start}, calibrated on {len(unseen):,} patients, {unseen.events:,} events."
         return Baseline(calibrated(encoding, unseen), reason + _training_note(encoding))
-    if _enough(config, every) and len(log_odds := unseen_log_odds(config, encoding, extract)) >= _ENOUGH_FOR_SCALE:
-        model = levelled(encoding, log_odds, float(np.average(every.y, weights=every.weight)))
+    if _enough(config, every) and len(later := unseen_terms(config, encoding, extract)) >= _ENOUGH_FOR_SCALE:
         reason = f"{start}, moved so that later patients' mean risk is the baseline's rate of events."
-        return Baseline(model, reason + _training_note(encoding))
+        return Baseline(levelled(encoding, later, every), reason + _training_note(encoding))
     raise InputError(
         f"{start} cannot be calibrated: that takes {config.update.min_events} events and as many non-events in the "
         f"baseline, and patients whom it was not trained on.{_training_note(encoding)} Move `baseline_until` later."

@@ -87,16 +87,16 @@ def bent(config: Config, encoding: Encoding, extract: Extract) -> Encoding:
     """Only `adaptive` shrinks a bend enough to gain from it, and only a score that stands alone has one curve."""
     if not config.model.lone_score or config.update.strategy != "adaptive":
         return encoding
-    return with_bend(encoding, unseen_log_odds(config, encoding, extract))
+    return with_bend(encoding, unseen_terms(config, encoding, extract)[:, 1])
 
 
-def unseen_log_odds(config: Config, encoding: Encoding, extract: Extract) -> Floats:
-    """A lone score's, for the earliest patients whom it was not trained on."""
-    seen, found = training_periods(config, encoding, extract.cohorts), np.empty(0)
+def unseen_terms(config: Config, encoding: Encoding, extract: Extract) -> Floats:
+    """The design matrix of the earliest patients whom the score was not trained on."""
+    seen, found = training_periods(config, encoding, extract.cohorts), np.empty((0, len(encoding.terms)))
     for period, cohort in extract.cohorts.items():
         if period not in seen and (period <= config.baseline_until or len(found) < _ENOUGH):
             x, problems = encoding.encode(cohort.columns)
-            found = np.append(found, x[problems.codes == 0, 1])
+            found = np.vstack([found, x[problems.codes == 0]])
     return found
 
 
@@ -107,14 +107,7 @@ def uncorrected(encoding: Encoding) -> Model:
 
 def calibrated(encoding: Encoding, rows: Rows) -> Model:
     """logit P(y) = a + b x the score's log odds + its bend or the other predictors, all shrunk towards the score."""
-    spreads = rows.x[:, 1:].std(axis=0)
-    covariance = np.diag(np.append([_LEVEL, _SLOPE], _EFFECT / np.where(spreads > 0, spreads, 1)[1:]) ** 2)
-    if encoding.bend:
-        covariance[2:, 2:] = 0
-        covariance[1:, 1:] += bend_covariance(encoding.bend)
-    to_raw = np.eye(len(covariance))  # the level's prior is at the mean patient
-    to_raw[0, 1:] = -rows.x[:, 1:].mean(axis=0)
-    prior = Prior(uncorrected(encoding).vector, np.linalg.inv(to_raw @ covariance @ to_raw.T))
+    prior = Prior(uncorrected(encoding).vector, np.linalg.inv(_prior_covariance(encoding, rows.x, _LEVEL**2)))
     fitted = fit(rows.x, rows.y, prior=prior, weights=rows.worth)
     coefficients = kept_rising(encoding, fitted.coefficients)
     if not fitted.converged or reverses(encoding, coefficients):
@@ -125,12 +118,25 @@ def calibrated(encoding: Encoding, rows: Rows) -> Model:
     return Model(encoding, ()).with_coefficients(coefficients, fitted.standard_errors, fitted.covariance)
 
 
-def levelled(encoding: Encoding, log_odds: Floats, rate: float) -> Model:
-    """The score, moved so that patients with these log odds have this mean risk."""
-    coefficients = uncorrected(encoding).vector.copy()
-    level = fit(np.ones((len(log_odds), 1)), np.full(len(log_odds), rate), offset=log_odds)
-    coefficients[0] = level.coefficients[0]
-    return Model(encoding, ()).with_coefficients(coefficients)
+def levelled(encoding: Encoding, x: Floats, rows: Rows) -> Model:
+    """The score, moved so that the mean risk of the patients `x` is the rate of events in `rows`."""
+    rate, coefficients = np.average(rows.y, weights=rows.weight), uncorrected(encoding).vector.copy()
+    coefficients[0] = fit(x[:, :1], np.full(len(x), rate), offset=x[:, 1]).coefficients[0]
+    variance = 1 / rows.events + 1 / (len(rows) - rows.events) + x[:, 1].var() / len(x)
+    covariance = _prior_covariance(encoding, x, variance)
+    return Model(encoding, ()).with_coefficients(coefficients, np.sqrt(np.diag(covariance)), covariance)
+
+
+def _prior_covariance(encoding: Encoding, x: Floats, level: float) -> Floats:
+    """`level` is the variance of the mean patient's log odds."""
+    spreads = x[:, 2:].std(axis=0)
+    covariance = np.diag([level, _SLOPE**2, *(_EFFECT / np.where(spreads > 0, spreads, 1)) ** 2])
+    if encoding.bend:
+        covariance[2:, 2:] = 0
+        covariance[1:, 1:] += bend_covariance(encoding.bend)
+    to_raw = np.eye(len(covariance))
+    to_raw[0, 1:] = -x[:, 1:].mean(axis=0)
+    return np.asarray(to_raw @ covariance @ to_raw.T)
 
 
 def _versions(config: Config, name: str, cohort: Cohort) -> NDArray[np.object_]:
