@@ -26,15 +26,14 @@ TIMES = (
 ENDS = (r"last|contact|follow|censor|\b(fu|end|exit|stop)\b", rf"{DEATH}|event|status|outcome")
 UNITS = {"days": r"days?\b", "months": r"months?\b|\b(mo|mos|mm|mths?)\b", "years": r"years?\b|\b(yrs?|yy)\b"}
 
+OTHER_OUTCOME = r"^outcome|^(died|dead|death|true risk)$"
 DATE = r"\b(date|dt|dob|dod)\b"
 BIRTH = r"birth|\b(dob|born)\b"
 CALENDAR = r"\b(date|dt|year|yr|month|quarter|period)\b"
 IDENTIFYING = r"\b(id|mrn|nhs|ssn|name|surname|address|postcode|zip|phone|email|dob|birth|unnamed|notes?)\b|^index$"
 CODED = r"\b(site|cent(re|er)|hosp(ital)?|inst|region|surgeon|code)\b"
-# Of any other column, neither the name nor the cells show when it was recorded.
-FIXED_ON_ARRIVAL = r"^(sex|gender|age( in)?( years| yrs| months| days)?)$"
 _BEFOREHAND = (
-    rf"{FIXED_ON_ARRIVAL}|^(prior|prev|previous|history|hx|pre ?op|baseline|family)\b"
+    r"^age( in)?( years| yrs| months| days)?$|^(prior|prev|previous|history|hx|pre ?op|baseline|family)\b"
     r"|(smok\w*|marital|performance|functional|menopausal|insurance|employment|asa|hiv|er|pr) status"
 )
 # A predictor wrongly left out costs little; one of these wrongly kept ruins the model.

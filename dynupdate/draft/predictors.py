@@ -21,7 +21,7 @@ _MOST_LEVELS = 12
 _EVENTS_PER_TERM = 10
 _MOST_LEFT_OUT = 0.08  # of a period, to stay under the default limit
 _MOST_GAPS = 0.5  # of a period, beyond which a fill would be most of the column
-_TOO_GOOD = 0.95  # an AUC that no single predictor reaches
+_TOO_GOOD, _SUSPICIOUS = 0.95, 0.85  # AUCs that no single predictor reaches, and that few do
 _TELLING_GAPS = 0.7  # the AUC of having a value at all
 
 
@@ -30,6 +30,7 @@ class Predictors:
     chosen: list[str] = field(default_factory=list)
     with_gaps: list[str] = field(default_factory=list)  # of those chosen
     left_out: dict[str, str] = field(default_factory=dict)  # each column, with the reason
+    doubtful: bool = False  # where some columns came after the arrival, others may have too
 
 
 def choose_predictors(
@@ -50,6 +51,8 @@ def choose_predictors(
         name = sampled.name
         if reason := _why_not(sampled):
             result.left_out[name] = reason
+            # A second outcome, or a simulation's truth, is no sign of a raw export.
+            result.doubtful |= names.is_afterwards(name) and not sampled.suggests(names.OTHER_OUTCOME)
             continue
         gatherer, problems = Gatherer(name, None), Problems(len(y))
         try:
@@ -70,6 +73,7 @@ def choose_predictors(
             result.left_out[name] = "its numbers seem to be codes; write C(column) to use it"
         elif strength > _TOO_GOOD or _strength(gaps[known], y[known], labels=False) > _TELLING_GAPS:
             result.left_out[name] = "it all but gives away the outcome"
+            result.doubtful = True
         elif share_by_period(gaps).max() > _MOST_GAPS:
             result.left_out[name] = "it is mostly empty in some period"
         elif share_by_period(both).max() > _MOST_LEFT_OUT:
@@ -79,6 +83,7 @@ def choose_predictors(
         else:
             result.chosen.append(name)
             result.with_gaps += [name] if gaps.any() else []
+            result.doubtful |= strength > _SUSPICIOUS
             lost, room = both, room - terms
     return result
 

@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from dynupdate.draft import names
 from dynupdate.draft.arrival import propose_arrival, propose_id
 from dynupdate.draft.outcome import propose_outcome
 from dynupdate.draft.predictors import Predictors, choose_predictors
@@ -16,7 +15,6 @@ from dynupdate.draft.proposal import Proposal
 from dynupdate.draft.sample import Sampled
 from dynupdate.periods import Calendar, Unit
 from dynupdate.stats.logistic import Floats
-from dynupdate.study import simulate
 
 _ROLES = ("id", "date", "outcome", "status", "days", "months", "years", "event_date", "last_contact")
 _ENOUGH_EVENTS = 200
@@ -59,11 +57,10 @@ def survey(columns: Sequence[Sampled]) -> Survey:
     candidates = [column for column in others if column.name not in left_out]
     predictors = choose_predictors(candidates, outcome.y, periods, periods <= end, repeats)
     predictors.left_out |= left_out
-    terms = " + ".join(name if re.fullmatch(r"[A-Za-z_]\w*", name) else f"`{name}`" for name in predictors.chosen)
-    on_arrival = terms == simulate.FORMULA or all(names.suggests(n, names.FIXED_ON_ARRIVAL) for n in predictors.chosen)
+    terms = (name if re.fullmatch(r"[A-Za-z_]\w*", name) else f"`{name}`" for name in predictors.chosen)
     # The predictors were judged against the guesses above, so they are no surer than those.
-    sure = on_arrival and not any(each.to_edit for each in data)
-    formula = Proposal("formula", terms, "is each of these known when a patient arrives?", sure)
+    sure = not (predictors.doubtful or any(each.to_edit for each in data))
+    formula = Proposal("formula", " + ".join(terms), "is each of these known when a patient arrives?", sure)
     return Survey([*data, _HORIZON], formula, baseline_until, predictors, arrival.period)
 
 

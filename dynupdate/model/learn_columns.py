@@ -108,7 +108,8 @@ def holds_numbers(name: str, cells: "pd.Series[Any]", rules: Rules) -> bool:
     if mostly_numbers or sum(bool(re.match(r"\W{0,3}\d", key)) for key in keys) > max(_FEW, len(keys) / 2):
         raise InputError(
             f"`{name}` mixes numbers and text in the baseline. If it is a category, write C({name}) in `formula`; if "
-            f"it is a number, correct the text or list it under `missing` in [data.columns.{name}]."
+            f"it is a number, correct the text or list it under `missing` in [data.columns.{name}]. For a "
+            "Stata or SPSS file, `value_labels = false` in [data] keeps the codes."
         )
     return False
 

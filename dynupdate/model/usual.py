@@ -116,7 +116,7 @@ def departure(
 
 def _running(weeks: NDArray[np.intp], rows: NDArray[np.bool_]) -> Floats:
     """How many of these rows the last 0, 1, 2 ... weeks have."""
-    return np.append(0, np.cumsum(np.bincount(weeks, rows)))
+    return np.append(0, np.cumsum(np.bincount(weeks[rows], minlength=weeks.max(initial=-1) + 1), dtype=np.float64))
 
 
 def _exceeds(counts: Floats, totals: Floats, share: float, sound: float) -> bool:

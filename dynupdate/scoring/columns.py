@@ -21,6 +21,7 @@ _WRITTEN_FOR_GAPS = frozenset({"NULL", "\\N", "#N/A", "NaN", "nan", "<NA>"})
 GAP_MARKERS = frozenset(
     {"na", "n/a", "n.a", "#n/a", "<na>", "?", "(null)", "[null]", "<null>", "(blank)", "(missing)"}
     | {"#null!", "#value!", "#ref!", "#div/0!", "#num!", "#name?"}  # spreadsheets
+    | {"#nv", "#wert!", "#bezug!", "#zahl!", "#n/d", "#valeur!"}  # the same in German, Spanish and French
     | {f".{letter}" for letter in f"{ascii_lowercase}_"}  # Stata and SAS
 )
 LEARN = "learn"  # as a column's `fill`: impute it from the other predictors

@@ -13,9 +13,14 @@ FRAME = patients()
 SAMPLE = "id,date,outcome,age,sex\n1,2020-01-31,1,61.5,male\n2,2020-02-29,0,,Féminin\n3,2020-03-01,,-0.25,07\n"
 
 
+def sample_fingerprint(folder, text):
+    (tally,) = Registry(folder).write(text).read().tallies.values()
+    return tally.fingerprint
+
+
 def test_the_fingerprint_never_changes(tmp_path):
     """Stores hold these for years: a change here would report every period as corrected."""
-    assert Registry(tmp_path).write(SAMPLE).read().tallies[200].fingerprint == "27e9640f2efd9484"
+    assert sample_fingerprint(tmp_path, SAMPLE) == "27e9640f2efd9484"
 
 
 @pytest.mark.parametrize(
@@ -23,9 +28,7 @@ def test_the_fingerprint_never_changes(tmp_path):
     [("61.5", "61.6"), ("01-31", "01-30"), (",male", ",mole"), (",0,,", ",0,0,"), ("01,,", "01,0,")],
 )
 def test_any_corrected_cell_changes_the_fingerprint(tmp_path, change):
-    registry = Registry(tmp_path)
-    before = registry.write(SAMPLE).read().tallies[200].fingerprint
-    assert registry.write(SAMPLE.replace(*change)).read().tallies[200].fingerprint != before
+    assert sample_fingerprint(tmp_path, SAMPLE.replace(*change)) != sample_fingerprint(tmp_path, SAMPLE)
 
 
 def test_swapped_outcomes_change_the_fingerprint(tmp_path):
@@ -227,7 +230,7 @@ def test_future_contacts_do_not_count_as_follow_up(tmp_path):
 
 
 def test_a_period_follows_the_date_as_written(tmp_path):
-    frame = FRAME[:2].assign(date=[pd.Timestamp("2020-03-31 23:30-08:00"), pd.Timestamp("2020-04-01 00:30+09:00")])
+    frame = FRAME[:10].assign(date=5 * [pd.Timestamp("2020-03-31 23:30-08:00"), pd.Timestamp("2020-04-01 00:30+09:00")])
     cohorts = Registry(tmp_path).read(frame).cohorts
     assert {period: str(each.follow_up.arrival[0]) for period, each in cohorts.items()} == {
         200: "2020-03-31",

@@ -50,19 +50,12 @@ def events(project):
 
 
 def test_a_tidy_file_needs_only_its_horizon(tmp_path):
-    frame = FRAME.rename(columns={"id": "Patient ID", "date": "AdmissionDate", "age": 'age "years"'})
-    draft = Drafted(tmp_path, frame)
-    assert draft.marked == {"horizon": ""} and draft.sure["formula"] == '`age "years"` + sex'
+    frame = FRAME.rename(columns={"id": "Patient ID", "date": "AdmissionDate", "age": 'age "y"'})
+    draft = Drafted(tmp_path, frame.assign(smoking_status=FRAME.index % 2, prior_event=FRAME.index % 3))
+    assert draft.marked == {"horizon": ""}
+    assert draft.sure["formula"] == '`age "y"` + sex + smoking_status + prior_event'
     assert "`horizon`" in attempt("check", "--config", draft.path).err
     assert events(draft.with_only_a_horizon()) == FRAME.outcome.sum()
-
-
-@pytest.mark.parametrize("name", ["transfusions", "smoking_status", "prior_event"])
-def test_a_predictor_that_could_have_been_recorded_later_does_not_run_unsettled(tmp_path, name):
-    draft = Drafted(tmp_path, FRAME.assign(**{name: FRAME.index % 3}))
-    assert draft.marked["formula"] == f"age + sex + {name}"
-    with pytest.raises(InputError, match="formula"):
-        draft.with_only_a_horizon()
 
 
 def test_what_is_no_predictor_is_left_out_and_no_patient_is_copied(tmp_path):
@@ -79,7 +72,7 @@ def test_what_is_no_predictor_is_left_out_and_no_patient_is_copied(tmp_path):
         destination=np.where(FRAME.outcome & (FRAME.age > 65), "morgue", "other"),
     )
     draft = Drafted(tmp_path, frame)
-    assert draft.keys["formula"] == "age + sex"
+    assert draft.marked == {"horizon": "", "formula": "age + sex"}
     assert not any(value in draft.text for value in ("Quixote", "P000", "1950", "morgue", "male"))
 
 
@@ -179,7 +172,7 @@ def test_a_date_that_could_be_another_or_be_read_otherwise_is_marked(tmp_path, c
 def test_a_predictor_with_gaps_is_kept_and_so_are_its_patients(tmp_path):
     draft = Drafted(tmp_path, FRAME.assign(**{"serum k": FRAME.age.sample(frac=0.7, random_state=0) % 3}))
     assert draft.sure["columns"] == {"serum k": {"fill": "learn"}}
-    assert sum(period.flow.patients for period in draft.accepted().check().periods) == len(FRAME)
+    assert sum(period.flow.patients for period in draft.with_only_a_horizon().check().periods) == len(FRAME)
 
 
 @pytest.mark.parametrize("title", ["", "Report,Admissions\nDate,2021-06-01\n\n"])
@@ -188,7 +181,7 @@ def test_the_header_is_told_from_cells_and_titles_that_look_like_it(tmp_path, ti
     frame = frame.assign(state=np.array(["OR", "ID", "UT"])[FRAME.index % 3])
     (tmp_path / "a.csv").write_text(title + frame.to_csv(index_label="...1"))
     draft = Drafted(tmp_path, tmp_path / "a.csv")
-    assert (draft.sure["id"], draft.marked["formula"]) == ("record_id", "age + sex + state")
+    assert (draft.sure["id"], draft.sure["formula"]) == ("record_id", "age + sex + state")
 
 
 @pytest.mark.parametrize("pattern", ["%Y-%m-%d", "%d %B %Y", "%b %d, %Y", "%d-%b-%y"])
@@ -270,7 +263,7 @@ def test_from_a_raw_public_file_to_a_promoted_model(tmp_path, dataset, horizon, 
 @pytest.mark.slow
 def test_the_stroke_trial_from_a_bare_file_to_a_promoted_model(shared, tmp_path):
     draft = Drafted(tmp_path, shutil.copy(shared / "data/ist.csv", tmp_path))
-    assert not any(word in draft.marked["formula"] for word in ("died", "outcome", "followup"))
-    project = draft.accepted("6 months")
+    assert not any(word in draft.sure["formula"] for word in ("died", "outcome", "followup"))
+    project = draft.with_only_a_horizon("6 months")
     project.run()
     assert project.status().champion > 1
