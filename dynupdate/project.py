@@ -215,6 +215,20 @@ class Project:
         write_file(out, [report_of(self.config, date.today()).encode()])
         return out
 
+    def sites(self, *, data: pd.DataFrame | None = None, out: str | Path | None = None) -> pd.DataFrame:
+        """Each site's observed against expected events, exactly, from the source. Nothing is stored.
+
+        It holds small counts, so it is for the registry's own use. `out` names a CSV file to write too.
+        """
+        from dynupdate.job.sites import site_table
+
+        config = self.config
+        _refuse_to_overwrite_input(config, out)
+        table = site_table(config, data)
+        if out is not None:
+            write_file(Path(out), csv_chunks(table))
+        return table
+
     def compare(
         self,
         *,

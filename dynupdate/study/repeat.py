@@ -77,7 +77,7 @@ def repeat(
     arms = in_order([NEVER, *grid(_config(as_published), strategies, intervals, windows, as_published=as_published)[0]])
     design, seeds = _Design(drift, volume, event_rate, arms, as_published), range(seed, seed + histories)
     seconds = histories * (len(arms) + 10) * (0.01 + 1.5e-5 * volume)
-    done = Workers(workers, cluster, progress).map(_history, design, seeds, seconds=seconds)
+    done = Workers(workers, cluster, progress, simulated=True).map(_history, design, seeds, seconds=seconds)
     refusals = [each for each in done if isinstance(each, InputError)]
     if len(refusals) == histories:
         raise InputError("No history has enough events for a baseline; raise the volume or the event rate.")
