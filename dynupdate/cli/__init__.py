@@ -8,7 +8,15 @@ from typing import Annotated
 import typer
 
 import dynupdate
-from dynupdate.cli import data_commands, job_commands, predict_command, record_commands, server_commands, study_commands
+from dynupdate.cli import (
+    data_commands,
+    job_commands,
+    predict_command,
+    record_commands,
+    server_commands,
+    site_commands,
+    study_commands,
+)
 from dynupdate.cli.terminal import note, say
 from dynupdate.errors import SAFE_TO_SHOW, InputError, describe_unexpected
 
@@ -19,7 +27,15 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for commands in (data_commands, predict_command, job_commands, record_commands, study_commands, server_commands):
+for commands in (
+    data_commands,
+    predict_command,
+    job_commands,
+    record_commands,
+    site_commands,
+    study_commands,
+    server_commands,
+):
     app.add_typer(commands.app)
 
 
