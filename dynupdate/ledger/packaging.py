@@ -14,6 +14,7 @@ from mlflow.pyfunc import add_to_model
 from mlflow.types import ColSpec, ParamSchema, ParamSpec, Schema
 
 from dynupdate.ledger.formats import write_document
+from dynupdate.ledger.served import equation_digest
 from dynupdate.scoring.base import Base
 from dynupdate.scoring.details import reference_patient
 from dynupdate.scoring.model import Model
@@ -49,8 +50,11 @@ def model_files(equation: Model) -> dict[str, str]:
         model_code_path="scorer.py",
         artifacts={"equation": {"path": "equation.json", "uri": "equation.json"}},
     )
-    own = {"MLmodel": model.to_yaml(), "equation.json": write_document(equation.to_json(), indent=1)}
-    return {f"model/{name}": text for name, text in (own | _common_files(equation.encoding.base)).items()}
+    stored, common = write_document(equation.to_json(), indent=1), _common_files(equation.encoding.base)
+    face = "RiskModelOnBase" if equation.encoding.base else "RiskModel"
+    ending = f'import mlflow.models\n\nmlflow.models.set_model({face}("{equation_digest(stored.encode())}"))\n'
+    own = {"MLmodel": model.to_yaml(), "equation.json": stored, "scorer.py": f"{common['scorer.py']}\n\n{ending}"}
+    return {f"model/{name}": text for name, text in (common | own).items()}
 
 
 def _inputs(equation: Model) -> dict[str, dict[str, object]]:
@@ -67,7 +71,7 @@ def _inputs(equation: Model) -> dict[str, dict[str, object]]:
 @cache
 def _common_files(base: Base | None) -> dict[str, str]:
     """A base is not copied: the version fetches it from the registry as it loads."""
-    paths, face = (_SCORER_SOURCES + _BASE_SOURCES, "RiskModelOnBase") if base else (_SCORER_SOURCES, "RiskModel")
+    paths = _SCORER_SOURCES + _BASE_SOURCES if base else _SCORER_SOURCES
     sources = [files("dynupdate").joinpath(path).read_text(encoding="utf-8") for path in paths]
     scorer = re.sub(r"(?m)^from dynupdate\S* import (\([^)]*\)|.*)\n", "", "\n\n".join(sources))
     requirements = [f"{name}=={version(name)}" for name in _OWN_REQUIREMENTS]
@@ -76,7 +80,7 @@ def _common_files(base: Base | None) -> dict[str, str]:
     python = platform.python_version()
     conda = {"channels": ["conda-forge"], "dependencies": [f"python={python}", "pip", {"pip": requirements}]}
     return {
-        "scorer.py": f"{scorer}\n\nimport mlflow.models\n\nmlflow.models.set_model({face}())\n",
+        "scorer.py": scorer,
         "requirements.txt": "\n".join(requirements) + "\n",
         "conda.yaml": yaml.safe_dump(conda),
         "python_env.yaml": yaml.safe_dump(

@@ -1,5 +1,6 @@
 """The MLflow face of an equation. It ends the `scorer.py` of every registered version."""
 
+import hashlib
 import json
 import sys
 from pathlib import Path
@@ -16,6 +17,11 @@ from dynupdate.scoring.model import Model
 VERSION_FILE = "version.txt"  # beside the equation, once the registry has given it a number
 
 
+def equation_digest(stored: bytes) -> str:
+    """Whatever its line endings, which a copy by way of git may change."""
+    return hashlib.sha256(stored.replace(b"\r\n", b"\n")).hexdigest()
+
+
 class RefusedRequest(MlflowException):
     """Keeps its first message. MLflow's server would put the whole request in front of it."""
 
@@ -27,9 +33,14 @@ class RefusedRequest(MlflowException):
 class RiskModel(PythonModel):
     _skip_type_hint_validation = True  # MLflow's own checks would quote patients in their errors
 
+    def __init__(self, expected_digest: str) -> None:
+        self.expected_digest = expected_digest
+
     def load_context(self, context: Any) -> None:
         equation = Path(context.artifacts["equation"])
-        self.equation = Model.from_json(json.loads(equation.read_bytes()))
+        if equation_digest(stored := equation.read_bytes()) != self.expected_digest:
+            raise MlflowException("equation.json has changed since this version was made; restore it from a backup.")
+        self.equation = Model.from_json(json.loads(stored))
         number = equation.with_name(VERSION_FILE)
         self.version = int(number.read_text()) if number.exists() else None
         # MLflow's server reads the labels "None" and "NA" in a CSV request as gaps, and has no setting against it.

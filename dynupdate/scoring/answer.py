@@ -11,6 +11,7 @@ from dynupdate.scoring.columns import Problems
 from dynupdate.scoring.details import details_of
 from dynupdate.scoring.model import Model
 
+_BLOCK = 65_536  # rows at a time, so that their terms stay in the processor's cache
 _NOT_A_TABLE = "send named columns of equal length, or a list of patients, each with named values"
 
 
@@ -23,15 +24,23 @@ def answer(
     """
     try:
         wants_details, frame = _wants_details(params), _as_frame(patients)
-        risks, problems = model.risks(frame)
+        return _detailed(model, version, frame) if wants_details else _every_risk(model, frame)
     except ValueError as error:
         raise ValueError(f"Cannot score: {error}.") from None
     except TypeError:
         raise ValueError("Cannot score: a cell holds several values; give each one number or label.") from None
-    if not wants_details:
-        if problems.codes.any():
-            raise ValueError(f"Cannot score: {_refusal(problems)}.")
-        return risks
+
+
+def _every_risk(model: Model, frame: pd.DataFrame) -> NDArray[np.float64]:
+    starts = range(0, max(len(frame), 1), _BLOCK)
+    risks = np.concatenate([model.risks(frame.iloc[start : start + _BLOCK])[0] for start in starts])
+    if np.isnan(risks).any():
+        raise ValueError(_refusal(model.risks(frame)[1]))
+    return risks
+
+
+def _detailed(model: Model, version: int | None, frame: pd.DataFrame) -> pd.DataFrame:
+    risks, problems = model.risks(frame)
     # With these types, a gap becomes JSON's null.
     numbers = {name: pd.array(cells, "Float64") for name, cells in model.earlier_risks(risks).items()}
     details = {name: pd.array(cells, "Float64") for name, cells in details_of(model, frame).items()}

@@ -58,6 +58,17 @@ def test_each_version_scores_as_the_job_does_and_refuses_what_it_leaves_out(proj
         assert "987" not in str(refusal.value)
 
 
+def test_an_altered_equation_does_not_load(project, tmp_path):
+    folder = mlflow.artifacts.download_artifacts(
+        project.versions()[0].source, dst_path=tmp_path, tracking_uri=project.uri
+    )
+    assert len(mlflow.pyfunc.load_model(folder).predict(PATIENTS)) == 3
+    equation = Path(folder, "equation.json")
+    equation.write_text(equation.read_text().replace('"Intercept": ', '"Intercept": 0, "was": ', 1))
+    with pytest.raises(MlflowException, match="has changed since"):
+        mlflow.pyfunc.load_model(folder)
+
+
 def invoked(model, body, kind="application/json"):
     """What MLflow's own server answers."""
     text = body if isinstance(body, str) else json.dumps(body)

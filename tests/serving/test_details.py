@@ -1,6 +1,8 @@
 """Intervals and contributions, against statsmodels and against the truth of a simulation."""
 
+import json
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -8,9 +10,13 @@ import pytest
 import statsmodels.formula.api as smf
 from scipy.special import expit, logit
 
+from benchmarks.intervals import coverage
 from dynupdate.scoring.answer import answer
 from dynupdate.scoring.details import reference_patient
+from dynupdate.scoring.model import Model
 from dynupdate.scoring.sites import Offset, Sites
+from dynupdate.update import strategies
+from dynupdate.update.window import Window
 from tests.extracts import Registry
 from tests.folder import patients
 
@@ -104,3 +110,42 @@ def test_a_refusal_quotes_no_cell(tmp_path, request_, params, said):
     with pytest.raises(ValueError) as refusal:
         answer(fitted(tmp_path, "age + sex"), 1, request_, params)
     assert said in str(refusal.value) and "jane" not in str(refusal.value).lower()
+
+
+def test_a_long_request_is_scored_and_refused_as_a_whole(tmp_path, monkeypatch):
+    model = fitted(tmp_path, "age + sex")
+    monkeypatch.setattr("dynupdate.scoring.answer._BLOCK", 64)
+    assert answer(model, 1, FRAME) == pytest.approx(model.risks(FRAME)[0], abs=1e-15)
+    assert len(answer(model, 1, FRAME[:0])) == len(details(model, FRAME[:0])) == 0
+    with pytest.raises(ValueError, match=r"2 of 1500 rows, first at position 700\)"):
+        answer(model, 1, FRAME.assign(age=FRAME.age.drop([700, 900])))
+
+
+def test_the_covariance_is_stored_exactly(tmp_path):
+    model = fitted(tmp_path, "age * sex")
+    assert (Model.from_json(json.loads(json.dumps(model.to_json()))).covariance == model.covariance).all()
+
+
+@pytest.mark.parametrize("update", [strategies.intercept, strategies.intercept_slope])
+def test_after_a_recalibration_intervals_cover_the_true_risk(update):
+    """A small baseline and a large window, so that the errors of both count."""
+    rng, truth, covered = np.random.default_rng(0), np.array([-1, 0.8, -0.5, 0.3, 0.4]), []
+
+    def window(size, coefficients):
+        x = np.column_stack([np.ones(size), rng.normal(0.5, 1, (size, 4))])
+        y = (rng.random(size) < expit(x @ coefficients)).astype(float)
+        return Window([SimpleNamespace(x=x, y=y, lost=0, worth=np.ones(size))], "abcde")
+
+    for _ in range(200):
+        first, later = window(600, truth).refit(truth), window(1500, moved := truth - [0.7, 0, 0, 0, 0])
+        found = update(later, first.coefficients, first.covariance)
+        errors = np.sqrt(((later.x @ found.covariance) * later.x).sum(axis=1))
+        covered.append(np.mean(np.abs(later.x @ (found.coefficients - moved)) < 1.96 * errors))
+    assert 0.93 < np.mean(covered) < 0.97
+
+
+@pytest.mark.slow
+def test_adaptive_intervals_cover_the_true_risk_under_drift():
+    shares = [coverage("gradual", seed, ["adaptive", "never"]) for seed in range(4)]
+    means = pd.DataFrame(shares).mean()
+    assert 0.88 < means["adaptive"] < 0.99 and means["never"] < 0.6
