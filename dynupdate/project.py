@@ -33,6 +33,7 @@ from dynupdate.update.updater import Updater
 if TYPE_CHECKING:
     from dynupdate.draft.project_files import Draft
     from dynupdate.job.decisions import Choice
+    from dynupdate.job.revise import Revised
     from dynupdate.job.run import Hooks, RunResult
     from dynupdate.study.repeat import Repeated
     from dynupdate.study.results import Study
@@ -120,6 +121,23 @@ class Project:
         """One row for each period, oldest first, with the keys of `history --json` as columns."""
         rows = queries.history(self.config)
         return pd.DataFrame(rows, columns=None if rows else _HISTORY).astype({"challenger": "Int64"})
+
+    def revise(
+        self,
+        *,
+        by: str,
+        reason: str,
+        trained_until: str | None = None,
+        data: pd.DataFrame | None = None,
+        as_of: Day | None = None,
+    ) -> "Revised":
+        """Builds the model that the config now describes as the challenger, and gives the evidence on it.
+
+        `trained_until` is the last period that a new base, score or published equation was trained on.
+        """
+        from dynupdate.job.revise import revise
+
+        return revise(self.config, by, reason, trained_until, Request(_day(as_of), data=data), self._on_wait)
 
     def approve(self, *, by: str, reason: str, version: int | None = None) -> dict[str, Any]:
         """Makes the challenger the champion, and gives the decision as recorded.

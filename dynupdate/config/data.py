@@ -2,6 +2,7 @@
 
 import codecs
 import re
+from dataclasses import asdict
 from datetime import date, datetime
 from typing import Annotated, Literal, Self
 from zoneinfo import available_timezones
@@ -14,6 +15,7 @@ from dynupdate.scoring.columns import Rules, key_of, label_of
 
 _PER_DAY = {"days": 1, "seconds": 86_400, "milliseconds": 86_400_000}
 DURATIONS = ("days", "months", "years")  # the keys that can name the length of follow-up
+CONVERSION = "conversion of"  # begins the name of each in a model's identity
 _TIMES = ("event_date", "last_contact", *DURATIONS, "status")
 
 
@@ -51,8 +53,50 @@ class ColumnSettings(Settings):
             raise ValueError("`map` sends one label two ways, since case and padding do not count; keep one")
         return self
 
+    @classmethod
+    def of(cls, rules: Rules) -> Self:
+        return cls.model_validate(asdict(rules) | {"map": dict(rules.map)})
+
     def rules(self) -> Rules:
         return Rules(self.missing, self.range, tuple(sorted(self.map.items())), self.fill, self.shifted_in)
+
+
+class Conversion(Settings):
+    """Turns the values of patients who arrived before a day into the unit or coding that has been used since."""
+
+    column: str = Field(min_length=1)
+    before: Day
+    multiply: float = Field(1.0, allow_inf_nan=False)
+    add: float = Field(0.0, allow_inf_nan=False)
+    map: dict[str, Label] = Field(default_factory=dict)
+
+    @model_validator(mode="after")
+    def _converts_one_way(self) -> Self:
+        if bool(self.map) == ((self.multiply, self.add) != (1, 0)) or self.multiply == 0:
+            raise ValueError("give either `map`, or `multiply` (not 0) and `add`")
+        if len(set(map(key_of, self.map))) < len(self.map):
+            raise ValueError("`map` has one label twice, since case and padding do not count; keep one")
+        return self
+
+    @property
+    def name(self) -> str:
+        return f"{CONVERSION} {key_of(self.column)} before {self.before}"
+
+    @property
+    def rule(self) -> str:
+        if self.map:
+            return ", ".join(f"{old} to {new}" for old, new in sorted(self.map.items()))
+        return f"x {self.multiply:.10g} {self.add:+.10g}".removesuffix(" +0")
+
+    def reversed(self) -> "Reversal":
+        """Where several labels became one, the first of them stands for all."""
+        labels = {new: old for old, new in reversed(self.map.items())}
+        factor = 1 / self.multiply
+        return Reversal(column=self.column, before=self.before, multiply=factor, add=-self.add * factor, map=labels)
+
+
+class Reversal(Conversion):
+    """Turns the values from that day on back, for a version that takes the earlier unit or coding."""
 
 
 class FileSettings(Settings):
@@ -110,6 +154,14 @@ class DataSettings(FileSettings):
     max_left_out: float = Field(0.1, ge=0, le=1)
     check_history: bool = True
     columns: dict[str, ColumnSettings] = Field(default_factory=dict)
+    conversions: tuple[Conversion, ...] = Field((), max_length=12)
+
+    @field_validator("conversions")
+    @classmethod
+    def _one_a_day(cls, conversions: tuple[Conversion, ...]) -> tuple[Conversion, ...]:
+        if len({each.name for each in conversions}) < len(conversions):
+            raise ValueError("two of them have the same `column` and `before`; keep one")
+        return conversions
 
     @field_validator("followed_until", mode="before")
     @classmethod

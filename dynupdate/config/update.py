@@ -33,6 +33,15 @@ def has_window(strategy: str) -> bool:
     return strategy in STRATEGIES and STRATEGIES[strategy].windowed
 
 
+class Margins(Settings):
+    """By how much a revision may do worse than the champion, and still be acceptable."""
+
+    brier: float = Field(0.002, ge=0, le=1)
+    auc: float = Field(0.02, ge=0, le=1)
+    net_benefit: float = Field(0.01, ge=0, le=1)  # per patient, at each of the review's thresholds
+    subgroup_brier: float = Field(0.01, ge=0, le=1)
+
+
 class Policy(Settings):
     strategy: str = "adaptive"
     period: Unit = "quarter"
@@ -43,6 +52,7 @@ class Policy(Settings):
     alpha: float = Field(0.05, gt=0, lt=1)
     min_events: int = Field(5, ge=1)
     max_shift: float = Field(1.5, gt=0, le=100)
+    margins: Margins = Field(default_factory=Margins, exclude=True)  # recorded with each revision
 
     @field_validator("strategy", "period", "promotion", mode="before")
     @classmethod

@@ -36,7 +36,8 @@ class RowFlow:
         causes = "; ".join(f"{cause} ({rows:,})" for cause, rows in self.left_out.items())
         return (
             f"{place}: {count:,} of {self.rows:,} patients cannot be scored, over the limit of {limit:.0%}: {causes}. "
-            "Correct the rows, or give the column a `map`, `fill`, `missing` or `range` under [data.columns]."
+            "Correct the rows, or give the column a `map`, `fill`, `missing` or `range` under [data.columns]. "
+            "A registered model learns a new level with `dynupdate revise`."
         )
 
 

@@ -21,6 +21,7 @@ from dynupdate.config.data import DURATIONS, DataSettings
 from dynupdate.data import fingerprint
 from dynupdate.data.cells import Cells, Gatherer, doubts_about_numbers, joined
 from dynupdate.data.cohort import UNKNOWN, Cohort, FollowUp
+from dynupdate.data.conversions import converted
 from dynupdate.data.dates import EMPTY, Dates, orders_of
 from dynupdate.data.findings import Findings
 from dynupdate.data.follow_up import read_follow_up
@@ -243,7 +244,8 @@ class _Reading:
         cohorts = {}
         for period, table in columns.items():
             rows = members[period]
-            cohorts[period] = Cohort(ids.take(rows), follow_up[rows], pd.DataFrame(table, range(len(rows)), copy=False))
+            cohort = Cohort(ids.take(rows), follow_up[rows], pd.DataFrame(table, range(len(rows)), copy=False))
+            cohorts[period] = converted(cohort, self.data)
         return cohorts, tallies
 
     def _tally(self, follow_up: FollowUp, hashes: fingerprint.Hashes) -> Tally:

@@ -61,8 +61,8 @@ def _departures(
             continue
         if found := _departure(column, recent, shifted=any(shift < period for shift in shifts)):
             problem = (
-                f"{label}: {found.against(origin)}. {found.suspicion}: convert it back in the extract, or start a "
-                f"model with a new `name` and a later baseline. If the patients have really changed, set "
+                f"{label}: {found.against(origin)}. {found.suspicion}: convert it back in the extract, or declare the "
+                f"change in [[data.conversions]] and run `dynupdate revise`, which also takes a retrained score. If the patients have really changed, set "
                 f'`shifted_in = ["{label}"]` in [data.columns.{column.name}].'
             )
             yield period, problem
@@ -92,5 +92,5 @@ def no_longer_collected(encoding: Encoding, admitted: Admitted) -> str | None:
         return None
     return (
         f"No longer collected: {', '.join(names)}. Such risks rest on the column's `fill`, so nothing is learnt from "
-        "this period. Restore the column, or start a model without it under a new `name`."
+        "this period. Restore the column, or take it out of `formula` and run `dynupdate revise`."
     )

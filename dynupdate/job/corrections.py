@@ -1,6 +1,7 @@
 """Recorded periods whose rows have changed since: corrections to learn from, or other patients altogether."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import NamedTuple
 
 from dynupdate.config import Config
@@ -9,6 +10,7 @@ from dynupdate.data.fingerprint import rows_apart
 from dynupdate.documents import digest
 from dynupdate.errors import InputError
 from dynupdate.ledger.entry import Entry
+from dynupdate.ledger.history import revision_of
 from dynupdate.ledger.record import Alert, Relearnt
 
 _MOST_GAINED_OR_LOST, _MOST_ALTERED = 0.25, 0.5  # of the recorded patients, by ordinary corrections
@@ -36,12 +38,15 @@ class Change(NamedTuple):
 
 def compared(line: list[Entry], extract: Extract, config: Config, since: int | None) -> list[Change]:
     """Each recorded period beside today's rows. Those before `since`, or before the extract begins, are left out."""
-    found, first = [], min(extract.tallies)
+    found, first, revision = [], min(extract.tallies), revision_of(line)
     for entry in line:
         period = config.calendar.parse(entry.period)
         unread = period < first or (since is not None and (period < since or entry.kind == "baseline"))
         if entry.tally and not unread:
-            found.append(Change(entry, entry.tally, tally_of(period, extract, config)))
+            now = tally_of(period, extract, config)
+            if entry.revision != revision:  # its fingerprint is of other columns, so only the counts can be compared
+                now = replace(now, fingerprint=entry.tally.fingerprint, sketch=())
+            found.append(Change(entry, entry.tally, now))
     return found
 
 

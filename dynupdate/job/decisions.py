@@ -12,6 +12,7 @@ from dynupdate.config import Config
 from dynupdate.errors import InputError
 from dynupdate.job.base import pinned
 from dynupdate.job.corrections import changed_entries
+from dynupdate.job.designs import governing
 from dynupdate.job.identity import check_identity
 from dynupdate.job.plan import read
 from dynupdate.job.queries import entry_row, existing
@@ -21,6 +22,7 @@ from dynupdate.ledger.ledger import CHALLENGER, CHAMPION, PUBLISHED_TAG
 from dynupdate.ledger.record import Alert, Record
 from dynupdate.ledger.writer import Writer, writing
 from dynupdate.report.descriptions import describe
+from dynupdate.scoring.encoding import Encoding
 
 Choice = Literal["approve", "reject", "rollback"]
 _LONGEST = {"--by": 200, "--reason": 2000}
@@ -41,7 +43,7 @@ def decide(
     on_wait: Callable[[], None] = lambda: None,
 ) -> dict[str, Any]:
     """`version` is the challenger that was reviewed, or the version to roll back to."""
-    by, reason = _signed(by, reason)
+    by, reason = signed(by, reason)
     with existing(config) as ledger, writing(ledger, describe, on_wait) as writer:
         history = ledger.history
         check_identity(config, history.line)
@@ -68,11 +70,12 @@ def accept_rows(
     config: Config, by: str, reason: str, data: pd.DataFrame | None, on_wait: Callable[[], None]
 ) -> dict[str, Any]:
     """Lets the history stand, and takes today's rows as those that later extracts are held against."""
-    by, reason = _signed(by, reason)
+    by, reason = signed(by, reason)
     with existing(config) as ledger, writing(ledger, describe, on_wait) as writer:
         history = ledger.history
         check_identity(config, history.line)
         records = follow_alias(config, writer)
+        config = governing(config, ledger, history.line)[0]
         encoding = ledger.model(history.line[-1].champion).encoding
         config, labels = pinned(config, encoding), [column.name for column in encoding.columns if column.levels]
         changed = changed_entries(history.line, read(config, data, history.line, labels=labels), config, None)
@@ -86,7 +89,7 @@ def accept_rows(
         return entry_row(history.line[-1], history)
 
 
-def _signed(by: str, reason: str) -> tuple[str, str]:
+def signed(by: str, reason: str) -> tuple[str, str]:
     by, reason = (" ".join(text.split()) if isinstance(text, str) else "" for text in (by, reason))
     for (option, longest), text in zip(_LONGEST.items(), (by, reason), strict=True):
         if not 0 < len(text) <= longest or not text.isprintable():
@@ -116,14 +119,17 @@ def follow_alias(config: Config, writer: Writer) -> list[Record]:
 def _record(config: Config, writer: Writer, kind: str, model: int, by: str, reason: str) -> Record:
     ledger, history = writer.ledger, writer.ledger.history
     old, chosen = ledger.model(history.line[-1].champion), ledger.model(model)
-    new = replace(chosen, encoding=old.encoding)
+    new = replace(chosen, encoding=_present_encoding(writer, model))
     change: dict[str, Any] = {} if kind == "reject" else {"champion": model, "in_force_from": date.today()}
     if kind in ("approve", "rollback") and new != chosen:  # its older contract would score rows that ours refuse
         change |= {"champion": len(history.entries), "registers": True, "parent": history.entries[model].parent}
+        change["revision"] = history.entries[model].revision
         reason += _RULES_KEPT.format(history.versions[model])
     elif change and not writer.has_version(version := history.versions[model]):
         raise InputError(f"Version {version} was deleted from the registry, so it cannot be champion; choose another.")
-    entry = history.next_entry(history.line, kind=kind, by=by, reason=reason, challenger=None, **change)
+    held = history.held_candidate(history.line)
+    challenger = history.line[-1].challenger if held and held.number == model else None  # the revision waits on
+    entry = history.next_entry(history.line, kind=kind, by=by, reason=reason, challenger=challenger, **change)
     alerts = (
         [Alert(kind="champion-moved", text=f"{reason} That is recorded as their decision.")] if kind == "alias" else []
     )
@@ -137,6 +143,8 @@ def _challenger(writer: Writer, reviewed: int | None) -> int:
     model = history.line[-1].challenger
     if model is None:
         raise InputError("No challenger is waiting: any earlier candidate was decided or superseded.")
+    if (held := history.held_candidate(history.line)) and history.versions[held.number] == reviewed:
+        return held.number
     reviewed = reviewed or writer.ledger.aliases.get(CHALLENGER)  # someone may have moved it in MLflow
     if reviewed not in (None, history.versions[model]):
         raise InputError(
@@ -163,6 +171,12 @@ def _rollback_target(writer: Writer, version: int | None) -> int:
 
 def _same_terms(writer: Writer, model: int) -> bool:
     """But for the bounds that a tighter contract gives a curve."""
-    ledger = writer.ledger
-    chosen, present = (str(ledger.model(each).encoding.terms) for each in (model, ledger.history.line[-1].champion))
-    return _BOUNDS.sub("", chosen) == _BOUNDS.sub("", present)
+    chosen, present = writer.ledger.model(model).encoding, _present_encoding(writer, model)
+    return _BOUNDS.sub("", str(chosen.terms)) == _BOUNDS.sub("", str(present.terms))
+
+
+def _present_encoding(writer: Writer, model: int) -> Encoding:
+    """That of the last champion with this model's design, or its own if there was none."""
+    entries, line = writer.ledger.history.entries, writer.ledger.history.line
+    alike = (entry.champion for entry in reversed(line) if entries[entry.champion].revision == entries[model].revision)
+    return writer.ledger.model(next(alike, model)).encoding

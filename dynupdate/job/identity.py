@@ -10,13 +10,15 @@ from dynupdate.errors import InputError
 from dynupdate.ledger.entry import Entry
 from dynupdate.ledger.formats import UNRECORDED
 from dynupdate.ledger.history import baseline_of
-from dynupdate.model.identity import identity_of
+from dynupdate.model.identity import is_design, purpose_of
 
 
 def check_identity(config: Config, line: list[Entry]) -> None:
+    """What not even a revision may change."""
     if not line:
         return
-    then, now = baseline_of(line).identity or {}, identity_of(config)
+    then = {key: value for key, value in (baseline_of(line).identity or {}).items() if not is_design(key)}
+    now = purpose_of(config)
     if changed := [key for key in then | now if then.get(key) not in (now.get(key), UNRECORDED)]:
         raise InputError(
             *(

@@ -26,6 +26,7 @@ class Intake:
     extract: Extract
     encoding: Encoding
     through: int  # the last period to learn from
+    revised_from: int | None = None  # for a revision, the first period that has what it needs
 
     def admit(self, period: int) -> Admitted:
         return Target.of(self.config).admit(self.extract.cohorts[period], self.encoding)
@@ -47,6 +48,8 @@ class Intake:
             admitted = admitted | {p: self.admit(p) for p in self.extract.cohorts if p in later and p not in admitted}
             holds = changed_units(config, self.extract, self.encoding, later)
         holds |= self.holds(admitted) | training_periods(config, self.encoding, admitted)
+        if self.revised_from is not None:
+            holds |= {period: "It precedes the revision's rows." for period in rows if period < self.revised_from}
         followed = {period: each.followed for period, each in admitted.items() if target.timed}
         return Timeline(
             rows, self.encoding.names, calendar, config.baseline_until, config.model.fitted, target, followed, holds

@@ -19,6 +19,7 @@ from dynupdate.job import redo, small_periods
 from dynupdate.job.base import moved_base, pinned
 from dynupdate.job.columns import changed_units
 from dynupdate.job.corrections import check_population, compared, correction_alerts, relearning
+from dynupdate.job.designs import governing
 from dynupdate.job.early import early_alerts, reference_after
 from dynupdate.job.identity import check_identity, source_of
 from dynupdate.job.intake import Intake
@@ -98,7 +99,7 @@ def read(
     fingerprints: bool = True,
 ) -> Extract:
     """The extract, from the source or from `data`. `labels` are the predictors known to be categories."""
-    formula, published = config.model.parsed, Published.of(config)
+    formula, published = config.model.parsed, Published.of(config) if config.model.coefficients else None
     # A map onto words makes a category, and its keys are text: "01" is not "1".
     mapped = [name for name, rules in config.rules.items() if rules.maps_to_words]
     texts = {*formula.categories, *labels, *mapped, *(published.levels if published else ())}
@@ -128,6 +129,12 @@ def pull(config: Config, request: Request, ledger: "Ledger | None") -> Plan:
     else:
         config = pinned(config, None)
 
+    asked, notes = config, list[Alert]()
+    if ledger and history.line:
+        config, notes = governing(config, ledger, history.line)
+        if not line and config is not asked:
+            raise InputError("A redo of the baseline needs the config to describe the champion; edit it to match.")
+
     position = Position.of(config, ledger, line) if ledger else None
     before, first = (position.record, position.next_period) if position else (None, config.baseline_until)
 
@@ -136,14 +143,14 @@ def pull(config: Config, request: Request, ledger: "Ledger | None") -> Plan:
     extract = read(config, request.data, line, since=since, labels=labels, fingerprints=bool(line) or not request.dry)
     checked_since = position.learnt_from if position and not config.data.check_history else None
     if ledger and redo_from and redo.repeats_the_last(config, ledger, redo_from, extract, checked_since):
-        plan = pull(config, replace(request, redo_from=None), ledger)
+        plan = pull(asked, replace(request, redo_from=None), ledger)
         note = f"The redo from {redo_from} was already recorded with these rows and settings, so it is not begun again."
         return replace(plan, alerts=[Alert(kind="note", text=note), *plan.alerts])
     recorded = compared(line, extract, config, checked_since)
     check_population(recorded, position.accepted if position else {})
     changed = [each for each in recorded if each.then != each.now]
-    alerts = [*(Alert(kind="note", text=note) for note in extract.notes), *correction_alerts(changed)]
-    alerts += moved_base(config)
+    alerts = [*(Alert(kind="note", text=note) for note in extract.notes), *correction_alerts(changed), *notes]
+    alerts += [] if history.waiting_revision(line) else moved_base(config)
 
     reach = reach_of(extract, config.data, calendar, request.as_of, before.filling if before else Filling())
     waiting = first_waiting(extract, config.data, calendar, first, request.as_of, reach, baseline=before is None)
@@ -172,7 +179,7 @@ def _take_in(
     encoding = tightened(config, position.encoding, extract)
     check_new_rules(config, position.encoding, encoding, extract, position.next_period - 1)
     baseline = replace(position.baseline, model=replace(position.baseline.model, encoding=encoding))
-    return Intake(config, extract, encoding, last), baseline
+    return Intake(config, extract, encoding, last, position.revised_from), baseline
 
 
 def _with_work(plan: Plan, work: Work, ready: range, request: Request) -> Plan:
@@ -181,7 +188,7 @@ def _with_work(plan: Plan, work: Work, ready: range, request: Request) -> Plan:
     start = max(ready.start, config.baseline_until + 1)
     breaches = intake.breaches(range(start, ready.stop))
     # A brought model may have been registered before any outcome could test it.
-    if work.before and ready and not config.model.fitted and intake.extract.whole:
+    if work.before and ready and not config.model.fitted and intake.extract.whole and intake.revised_from is None:
         breaches |= {p: text for p, text in intake.contradictions(baseline, ready[-1]).items() if p in ready}
     stop, alerts = min(breaches, default=ready.stop), plan.alerts
     if ready.stop == plan.waiting.period:  # a changed unit spoils today's risks, long before their outcomes are known

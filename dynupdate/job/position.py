@@ -7,7 +7,7 @@ from dynupdate.config import Config
 from dynupdate.data.extract import Extract, Tally
 from dynupdate.errors import InputError
 from dynupdate.ledger.entry import Entry
-from dynupdate.ledger.history import baseline_of, last_of
+from dynupdate.ledger.history import baseline_of, last_of, revision_of
 from dynupdate.ledger.record import Record
 from dynupdate.model.baseline import Baseline
 from dynupdate.model.learn_columns import under_rules
@@ -26,16 +26,27 @@ class Position:
     record: Record  # of the last period, or else of the baseline
     encoding: Encoding  # the champion's
     baseline: Baseline
+    revised_from: int | None  # for a revision, the first period that it learnt from
+    crossed: bool  # the champion has other terms than it had when the last period was recorded
     accepted: dict[str, Tally]  # by period: rows that a person has accepted since they were recorded
 
     @classmethod
     def of(cls, config: Config, ledger: "Ledger", line: list[Entry]) -> "Position | None":
         if (done := last_of(line, "baseline", "period")) is None:
             return None
-        first, acceptance = baseline_of(line), last_of(line, "accept")
+        revision, acceptance = revision_of(line), last_of(line, "accept")
         accepted = ledger.record(acceptance).accepted if acceptance else None
-        baseline = Baseline(ledger.model(first.champion), first.reason)
-        return cls(config, ledger.record(done), ledger.model(line[-1].champion).encoding, baseline, accepted or {})
+        first = baseline_of(line) if revision is None else ledger.history.entries[revision]
+        baseline, encoding = (
+            Baseline(ledger.model(first.number), first.reason),
+            ledger.model(line[-1].champion).encoding,
+        )
+        revised = None if revision is None else ledger.record(first).revision
+        record, crossed = ledger.record(done), done.revision != revision
+        if crossed:
+            record = record.model_copy(update={"reference": None})
+        revised_from = config.calendar.parse(revised.learnt_from) if revised else None
+        return cls(config, record, encoding, baseline, revised_from, crossed, accepted or {})
 
     @property
     def next_period(self) -> int:
@@ -45,15 +56,15 @@ class Position:
     def learnt_from(self) -> int | None:
         """The first period that the update cannot do without. None means all: an updater's memory has to be begun."""
         updater = updater_for(self.config)
-        if updater.stateful and not self.record.entry.has_memory_of(updater.name):
-            return None
+        if updater.stateful and not (self.record.entry.has_memory_of(updater.name) or self.crossed):
+            return self.revised_from
         return self.next_period - self.config.update.window_size + 1
 
     @property
     def looked_at_from(self) -> int | None:
         """The first period that the guards and the review look back to, if the extract has it."""
         config, record, first = self.config, self.record, self.next_period
-        if self.learnt_from is None or under_rules(self.encoding, config.rules).needs_tightening:
+        if self.learnt_from is None or self.crossed or under_rules(self.encoding, config.rules).needs_tightening:
             return None
         per_year = config.calendar.per_year
         years = TIMING_YEARS if config.data.timed or not record.screen else 1

@@ -10,12 +10,13 @@ import numpy as np
 
 from dynupdate.config import Config
 from dynupdate.job.corrections import tally_of
+from dynupdate.job.designs import design_of
 from dynupdate.job.early import reference_after
 from dynupdate.job.identity import fingerprint_of, policy_of, settings_of
-from dynupdate.job.intake import Intake
+from dynupdate.job.pairing import InForce
 from dynupdate.job.plan import Work
 from dynupdate.ledger.entry import Entry
-from dynupdate.ledger.history import History, baseline_of, last_of
+from dynupdate.ledger.history import History, last_of
 from dynupdate.ledger.ledger import Ledger
 from dynupdate.ledger.record import DRIFT_ALARM, Alert, Record
 from dynupdate.model.identity import identity_of
@@ -36,7 +37,14 @@ from dynupdate.update.updater import HELD
 def record_of(
     config: Config, history: History, entry: Entry, old: Model | None = None, new: Model | None = None, **details: Any
 ) -> Record:
-    identity, intervals = entry.identity or baseline_of(history.line).identity or {}, new and new.intervals()
+    origin = (
+        entry
+        if entry.identity
+        else baseline_of(history.line)
+        if entry.revision is None
+        else history.entries[entry.revision]
+    )
+    identity, intervals = origin.identity or {}, new and new.intervals()
     return Record(
         entry=entry,
         rule=config.update.in_words(),
@@ -52,7 +60,8 @@ def record_of(
 class Recorder:
     """Period after period. It starts from the last record before them, so one run or many give the same results."""
 
-    def __init__(self, ledger: Ledger, work: Work) -> None:
+    def __init__(self, ledger: Ledger, work: Work, in_force: InForce) -> None:
+        self.in_force = in_force
         self.ledger, self.intake, self.config, self.baseline = ledger, work.intake, work.intake.config, work.baseline
         self.carried = work.before.evaluation.carried if work.before and work.before.evaluation else Carried()
         self.work, self.reference = work, work.reference
@@ -62,7 +71,7 @@ class Recorder:
         settings, per_year = self.config.review, self.config.calendar.per_year
         earliest = self.carried.earliest_needed(period, settings, per_year)
         self._scored = {each: scored for each, scored in self._scored.items() if each >= earliest}
-        self._scored[period] = score_period(self.intake, period, state)
+        self._scored[period] = score_period(self.in_force, period, state)
         champion = self.intake.timeline.rows(period).risks(state.champion)
         return evaluate(
             period, self._earlier, champion, self.carried, settings, per_year, self.intake.timeline.target.benefit
@@ -70,7 +79,7 @@ class Recorder:
 
     def baseline_record(self) -> Record:
         config = self.config
-        return self._record(
+        record = self._record(
             config.baseline_until,
             State.at_baseline(self.baseline.model),
             None,
@@ -83,6 +92,7 @@ class Recorder:
             events=sum(rows.events for rows in self.intake.timeline.baseline()),
             identity=identity_of(config),
         )
+        return record.model_copy(update={"design": design_of(config)})
 
     def period_record(
         self, period: int, state: State, after: State, decision: Decision, evaluation: Evaluation, alerts: list[Alert]
@@ -91,7 +101,7 @@ class Recorder:
         label, number, candidate = config.calendar.label(period), len(history.entries), decision.candidate
         fields: dict[str, Any] = {"kind": "period", "action": decision.action, "events": rows.events}
         if len(rows) >= FEWEST:
-            fields["brier"] = rows.sample(state.risks_in_force(rows)).brier
+            fields["brier"] = rows.sample(self.in_force.risks(period, state)).brier
             fields["baseline_brier"] = rows.sample(rows.risks(state.baseline)).brier
         impact = None
         if candidate:
@@ -100,6 +110,8 @@ class Recorder:
         if decision.promoted:
             in_force_from = config.calendar.start(config.calendar.serves_from(period))
             fields |= {"champion": number, "challenger": None, "in_force_from": in_force_from}
+        if revision := history.waiting_revision(history.tip):
+            fields["challenger"] = revision.number
         if decision.action == HELD and decision.guard:
             alerts = [Alert(kind="update-held", text=f"{label}: {decision.reason}"), *alerts]
         benefit = self.intake.timeline.target.benefit
@@ -154,12 +166,13 @@ class Recorder:
     def _earlier(self, period: int) -> Scored:
         if period not in self._scored:
             state = self.ledger.state_at(self.config.calendar.start(period))
-            self._scored[period] = score_period(self.intake, period, state)
+            self._scored[period] = score_period(self.in_force, period, state)
         return self._scored[period]
 
 
-def score_period(intake: Intake, period: int, state: State) -> Scored:
+def score_period(in_force: InForce, period: int, state: State) -> Scored:
     """`state` has the models that were in force for its patients."""
+    intake = in_force.intake
     rows, review = intake.timeline.rows(period), intake.config.review
     levels = dict.fromkeys(review.group_columns, Levels(np.empty(0, np.intp), {}))
     if len(rows):
@@ -169,9 +182,9 @@ def score_period(intake: Intake, period: int, state: State) -> Scored:
         if review.site:
             cells[review.site] = cells[review.site].mask(rows.site == NO_SITE)
         levels = {name: read_levels(each, rules.get(key_of(name), Rules())) for name, each in cells.items()}
-    risks = pooled = {"in_force": state.risks_in_force(rows), "baseline": rows.risks(state.baseline)}
+    risks = pooled = {"in_force": in_force.risks(period, state), "baseline": rows.risks(state.baseline)}
     if intake.config.model.site:
-        pooled = {"in_force": state.pooled_risks_in_force(rows), "baseline": rows.pooled_risks(state.baseline)}
+        pooled = {"in_force": in_force.risks(period, state, pooled=True), "baseline": rows.pooled_risks(state.baseline)}
     return Scored(period, rows, risks, pooled, levels)
 
 

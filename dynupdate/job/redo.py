@@ -8,7 +8,6 @@ from dynupdate.errors import InputError
 from dynupdate.job.corrections import changed_entries
 from dynupdate.job.identity import fingerprint_of, policy_of
 from dynupdate.ledger.history import History, last_of
-from dynupdate.model.identity import identity_of
 
 if TYPE_CHECKING:
     from dynupdate.ledger.ledger import Ledger
@@ -23,17 +22,23 @@ def first_period(config: Config, history: History, asked: str, limit: int | None
         raise InputError(f"Cannot redo from {asked}: {recorded}. Run `backfill` without --redo-from.")
     if limit is not None and limit < start:
         raise InputError(f"--through {calendar.label(limit)} is before --redo-from {asked}; swap or change them.")
+    later = history.line[max(len(history.before(calendar.label(start))) - 1, 0) :]
+    if len({history.entries[entry.champion].revision for entry in later}) > 1:
+        raise InputError(
+            f"Cannot redo from {asked}: a revision was approved or rolled back since, and a redo would undo that. Redo "
+            "from a later period; earlier rows that have changed can stand with `dynupdate accept`."
+        )
     return calendar.label(start)
 
 
 def repeats_the_last(config: Config, ledger: "Ledger", start: str, extract: Extract, since: int | None) -> bool:
     """As it does when that redo was killed and is run again."""
     tip = ledger.history.tip
-    redo = last_of(tip, "redo")
+    redo, identity = last_of(tip, "redo"), ledger.history.origin_of(tip[-1].champion).identity or {}
     if (
         redo is None
         or redo.period != start
-        or ledger.record(redo).fingerprints["config"] != fingerprint_of(config, identity_of(config))
+        or ledger.record(redo).fingerprints["config"] != fingerprint_of(config, identity)
     ):
         return False
     later = [entry for entry in tip if entry.number > redo.number]
@@ -54,6 +59,10 @@ def opening(history: History, start: str, through: str) -> dict[str, Any]:
             fields["challenger"] = None
         if (entry.by or entry.kind == "redo") and entry.in_force_from and entry.champion in models:
             fields |= {"champion": entry.champion, "in_force_from": entry.in_force_from}
+    if history.waiting_revision(history.line):
+        fields["challenger"] = history.line[-1].challenger
+    elif history.waiting_revision(kept):  # it was decided since
+        fields["challenger"] = None
     if fields.get("champion") == (kept[-1].champion if kept else None):
         fields = {key: value for key, value in fields.items() if key not in ("champion", "in_force_from")}
     if any(entry.by for entry in later):

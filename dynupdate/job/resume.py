@@ -6,9 +6,15 @@ from itertools import pairwise
 
 from dynupdate.job.intake import Intake
 from dynupdate.ledger.entry import Entry
+from dynupdate.ledger.history import revision_of
 from dynupdate.ledger.ledger import Ledger
+from dynupdate.update import surprise
+from dynupdate.update.guards import Trail
+from dynupdate.update.handover import handed_over
 from dynupdate.update.step import State, learn
-from dynupdate.update.updater import Updater
+from dynupdate.update.strategies import updater_for
+from dynupdate.update.surprise import Screen
+from dynupdate.update.updater import Occasion, Updater
 
 
 def resume(ledger: Ledger, intake: Intake, updater: Updater, period: int, relearn_from: int | None) -> State:
@@ -22,8 +28,15 @@ def resume(ledger: Ledger, intake: Intake, updater: Updater, period: int, relear
         and config.model.fitted
     ):
         first += 1  # the extract has lost the baseline, from which the first period's memory was made
+    crossed = [each for each, place in places.items() if line[place].revision != revision_of(line)]
+    first = max([first, *(each + 1 for each in crossed)])  # what was learnt under other terms cannot be learnt again
     start, in_force = line[places[first - 1]], ledger.state_at(config.calendar.start(period))
-    state = replace(in_force, memory=ledger.memory(start, updater), screen=ledger.record(start).screen)
+    in_same_terms = start.revision == revision_of(line)
+    if in_same_terms and (start.revision is None or start.has_memory_of(updater.name) or not updater.stateful):
+        state = replace(in_force, memory=ledger.memory(start, updater), screen=ledger.record(start).screen)
+    else:
+        champion = ledger.model(line[places.get(first, len(line)) - 1].champion)
+        state = _across_designs(ledger, intake, start, replace(in_force, serving=((date.min, champion),)))
 
     def after_people(state: State, period: int) -> State:
         # Putting back a model reaches the updater only once it observes a period again.
@@ -31,7 +44,8 @@ def resume(ledger: Ledger, intake: Intake, updater: Updater, period: int, relear
         end = places.get(period, len(line))
         overruled = any(_overrules(*pair) for pair in pairwise(line[places[unobserved - 1] : end]))
         last, *decisions = line[places[period - 1] : end]
-        confirmed = last.challenger == last.number and any(_takes(last, entry) for entry in decisions)
+        held = last.registers and last.champion != last.number
+        confirmed = held and any(_takes(last, entry) for entry in decisions)
         return replace(state, overruled=overruled, confirmed=confirmed)
 
     for again in range(first, period):
@@ -40,7 +54,25 @@ def resume(ledger: Ledger, intake: Intake, updater: Updater, period: int, relear
             after_people(replace(state, serving=serving), again), intake.timeline, again, updater, config.update
         )
     last = start if first == period else line[places[period - 1]]
-    return after_people(replace(state, serving=in_force.serving, trail=ledger.record(last).trail), period)
+    trail = ledger.record(last).trail if last.revision == revision_of(line) else Trail()
+    return after_people(replace(state, serving=in_force.serving, trail=trail), period)
+
+
+def _across_designs(ledger: Ledger, intake: Intake, start: Entry, state: State) -> State:
+    """The memory and the screen that were stored with `start`, for a champion that has other terms."""
+    config, before = intake.config, ledger.record(start).screen or Screen()
+    period, updater = config.calendar.parse(start.period), updater_for(config)
+    past = intake.timeline.known_at(period).without([*intake.timeline.holds, *before.dismissed, *before.doubted])
+    sites = ledger.model(start.champion).sites
+    stored_by = config.model.model_copy(update={"site": sites and sites.column})
+    memory = ledger.memory(start, updater_for(config.model_copy(update={"model": stored_by})))
+    occasion = Occasion(period, past.matured_only(), state.champion, state.baseline, config.update)
+    fresh = surprise.begin(past, period + 1, state.baseline)
+    return replace(
+        state,
+        memory=handed_over(updater, memory, occasion, same_sites=stored_by.site == config.model.site),
+        screen=before._replace(shift=fresh.shift, variance=fresh.variance),
+    )
 
 
 def _overrules(before: Entry, entry: Entry) -> bool:
@@ -53,4 +85,5 @@ def _overrules(before: Entry, entry: Entry) -> bool:
 
 
 def _takes(candidate: Entry, decision: Entry) -> bool:
-    return decision.kind == "approve" or decision.champion == candidate.number
+    approves_it = decision.kind == "approve" and decision.revision == candidate.revision
+    return approves_it or decision.champion == candidate.number

@@ -13,14 +13,16 @@ from dynupdate.job import redo, small_periods
 from dynupdate.job.alerts import standing_alerts
 from dynupdate.job.decisions import follow_alias
 from dynupdate.job.intake import Intake
+from dynupdate.job.pairing import InForce
 from dynupdate.job.plan import Plan, Request, Work, pull
 from dynupdate.job.queries import entry_row, reading
 from dynupdate.job.records import Recorder, record_of
 from dynupdate.job.reporting import refresh_overview
 from dynupdate.job.resume import resume
+from dynupdate.job.revise import refresh_revision, revision_is_behind
 from dynupdate.job.stages import Stage, directly
 from dynupdate.ledger.formats import Json
-from dynupdate.ledger.history import History, serving_from
+from dynupdate.ledger.history import History, revision_of, serving_from
 from dynupdate.ledger.ledger import FAILURE_TAG, Ledger
 from dynupdate.ledger.location import locate
 from dynupdate.ledger.overview import published_count
@@ -34,6 +36,7 @@ from dynupdate.update.sites import with_first_offsets
 from dynupdate.update.step import State, step
 from dynupdate.update.strategies import updater_for
 from dynupdate.update.timing import risk_column, with_earlier_horizons
+from dynupdate.update.updater import Updater
 
 T = TypeVar("T")
 
@@ -87,7 +90,7 @@ def run_job(config: Config, request: Request, hooks: Hooks) -> RunResult:
 class _Run:
     def __init__(self, config: Config, request: Request, hooks: Hooks, writer: Writer, plan: Plan) -> None:
         self.config, self.request, self.hooks, self.writer, self.plan = config, request, hooks, writer, plan
-        self.ledger, self.updater = writer.ledger, updater_for(config)
+        self.ledger = writer.ledger
         self.records: list[Record] = []
 
     def complete(self) -> RunResult:
@@ -98,18 +101,35 @@ class _Run:
         if self.plan.entries_seen != len(self.ledger.history.entries):  # someone wrote while we read the source
             self.plan = self._stage("pull", config.name, partial(pull, config, self.request, self.ledger))
         plan = self.plan
+        self.config = plan.work.intake.config if plan.work else config  # the champion's, where the file's differs
         if plan.redo_from:
             self._begin_redo(plan.redo_from)
         if plan.work:
-            self._record(plan.work, plan.periods)
+            self._record(plan.work, plan.periods, InForce(config, self.ledger, plan.work.intake, self.request.data))
         self._follow_alias()
+        if revision_is_behind(self.ledger.history):
+            self._refresh_revision(config)
         self._stage("report", config.name, partial(refresh_overview, config, self.writer, self.records))
         self.writer.recover()  # a step that was retried may have left a run behind
         self.writer.set_tag(FAILURE_TAG, None)
-        return _result(config, plan, self.ledger.history, self.records, self.hooks)
+        return _result(config, self.plan, self.ledger.history, self.records, self.hooks)
 
-    def _record(self, work: Work, periods: range) -> None:
-        recorder, state = Recorder(self.ledger, work), None
+    @property
+    def updater(self) -> Updater:
+        return updater_for(self.config)
+
+    def _refresh_revision(self, config: Config) -> None:
+        """A revision that cannot be built again is no reason to fail the champion's run."""
+        try:
+            self.records += self._stage(
+                "update", "revision", partial(refresh_revision, config, self.writer, self.request)
+            )
+        except InputError as error:
+            alert = Alert(kind="update-held", text=f"The waiting revision was not brought up to date. {error}")
+            self.plan = replace(self.plan, alerts=[*self.plan.alerts, alert])
+
+    def _record(self, work: Work, periods: range, in_force: InForce) -> None:
+        recorder, state, design = Recorder(self.ledger, work, in_force), None, revision_of(self.ledger.history.tip)
         if not work.registered:
             model = self._with_horizons(work.baseline.model, work.intake, self.config.baseline_until)
             if self.config.model.site:
@@ -121,6 +141,8 @@ class _Run:
             redoing = self.ledger.history.branch is not None
             if (moved := self._follow_alias()) and redoing:
                 raise InputError("Someone moved `champion` in MLflow, so the redo was given up. Ask for it again.")
+            if revision_of(self.ledger.history.tip) != design:
+                raise InputError("Someone moved `champion` to a model with other terms in MLflow; run again.")
             if moved or state is None:
                 self._amend_contract(work, period - 1)
                 corrected = state is None and work.before and work.relearnt != work.before.relearnt

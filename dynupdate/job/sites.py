@@ -5,6 +5,7 @@ import pandas as pd
 
 from dynupdate.config import Config
 from dynupdate.errors import InputError
+from dynupdate.job.pairing import InForce
 from dynupdate.job.plan import Request, pull
 from dynupdate.job.queries import existing
 from dynupdate.job.records import score_period
@@ -28,8 +29,9 @@ def site_table(config: Config, data: pd.DataFrame | None = None) -> pd.DataFrame
         work = pull(config, Request(data=data, dry=True), ledger).work
         if not (work and work.before and work.before.evaluation):
             raise InputError("No period after the baseline is recorded yet; `dynupdate status` says what waits.")
+        in_force = InForce(config, ledger, work.intake, data)
         parts = [
-            _sums(score_period(work.intake, period, ledger.state_at(calendar.start(period))), column)
+            _sums(score_period(in_force, period, ledger.state_at(calendar.start(period))), column)
             for period in range(config.baseline_until + 1, calendar.parse(work.before.entry.period) + 1)
         ]
     by_site = pd.concat(parts).query("patients > 0").groupby(level=0)

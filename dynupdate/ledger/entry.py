@@ -10,7 +10,8 @@ from dynupdate.ledger.formats import Document
 
 # `alias`: someone moved the champion in MLflow. `contract`: the config's column rules changed.
 # `accept`: a person let the history stand, though its rows had changed beyond ordinary corrections.
-Kind = Literal["baseline", "period", "contract", "redo", "approve", "reject", "rollback", "alias", "accept"]
+# `revise`: a changed model became the challenger, at a person's request; without `by`, a run brought it up to date.
+Kind = Literal["baseline", "period", "contract", "redo", "approve", "reject", "rollback", "alias", "accept", "revise"]
 RECORD, MEMORY, EQUATION = "record.json", "memory.json", "model/equation.json"  # among a run's artifacts
 
 
@@ -30,6 +31,7 @@ class Entry(Document):
     in_force_from: date | None = None  # set when the champion changes
     registers: bool = False  # its run holds a new model
     parent: int | None = None  # the model that the new one was built from
+    revision: int | None = None  # the `revise` entry whose design its champion has; a `revise` entry's own model's
     redo_through: str | None = None
 
     patients: int | None = None
@@ -38,7 +40,7 @@ class Entry(Document):
     baseline_brier: float | None = None
     tally: Tally | None = None
     policy: dict[str, Any] | None = None
-    identity: dict[str, str] | None = None  # the baseline's: what cannot change under this name
+    identity: dict[str, str] | None = None  # of the baseline, or of a revision
 
     run_id: str = ""
     overview_run_id: str | None = None  # a baseline or a redo starts a new line of history, with its own trend

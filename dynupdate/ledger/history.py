@@ -56,7 +56,29 @@ class History:
         if line:
             done = last_of(line, "baseline", "period") or line[-1]
             unchanged |= {"champion": line[-1].champion, "challenger": line[-1].challenger, "period": done.period}
+            unchanged["revision"] = self.entries[line[-1].champion].revision
+        if fields.get("champion") in range(len(self.entries)):
+            unchanged["revision"] = self.entries[fields["champion"]].revision
         return Entry.model_validate(unchanged | fields)
+
+    def origin(self, revision: int | None) -> Entry:
+        """The entry that began a design: a revision's first, or else the baseline."""
+        return baseline_of(self.line) if revision is None else self.entries[revision]
+
+    def origin_of(self, model: int) -> Entry:
+        return self.origin(self.entries[model].revision)
+
+    def waiting_revision(self, line: list[Entry]) -> Entry | None:
+        model = line[-1].challenger if line else None
+        return self.entries[model] if model is not None and self.entries[model].kind == "revise" else None
+
+    def held_candidate(self, line: list[Entry]) -> Entry | None:
+        """The champion's own newest update, if it is undecided and a revision keeps it from being the challenger."""
+        done = last_of(line, "period")
+        if not (done and done.registers and done.champion != done.number and self.waiting_revision(line)):
+            return None
+        decided = any(entry.by and entry.kind != "revise" for entry in line if entry.number > done.number)
+        return None if decided else done
 
     def model_of(self, version: int) -> int | None:
         return next((model for model, number in self.versions.items() if number == version), None)
@@ -67,6 +89,11 @@ class History:
 
 def last_of(line: list[Entry], *kinds: str) -> Entry | None:
     return next((entry for entry in reversed(line) if entry.kind in kinds), None)
+
+
+def revision_of(line: list[Entry]) -> int | None:
+    """The design of the champion at the end of this line."""
+    return next((entry.revision for entry in reversed(line) if entry.kind != "revise"), None)
 
 
 def baseline_of(line: list[Entry]) -> Entry:

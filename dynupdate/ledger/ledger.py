@@ -11,7 +11,7 @@ from dynupdate.documents import digest
 from dynupdate.errors import InputError
 from dynupdate.ledger.entry import EQUATION, MEMORY, RECORD, Entry
 from dynupdate.ledger.formats import read_document
-from dynupdate.ledger.history import History, baseline_of, serving_from
+from dynupdate.ledger.history import History, baseline_of, revision_of, serving_from
 from dynupdate.ledger.record import Record
 from dynupdate.ledger.store import MISSING, Store, tolerating
 from dynupdate.scoring.model import Model
@@ -101,10 +101,18 @@ class Ledger:
         return self.models[number]
 
     def state_at(self, day: date) -> State:
-        """The baseline, the model in force on `day` and those decided since, on the line that is being extended."""
-        line = self.history.tip
-        serving = tuple((start, self.model(number)) for start, number in serving_from(line, day))
-        return State(self.model(baseline_of(line).champion), serving)
+        """The baseline, the model in force on `day` and those decided since, on the line that is being extended.
+
+        A revision's baseline is its first model, which also stands in for any model with other terms.
+        """
+        line, entries = self.history.tip, self.history.entries
+        revision = revision_of(line)
+        baseline = self.model(baseline_of(line).champion if revision is None else revision)
+        serving = tuple(
+            (start, self.model(number) if entries[number].revision == revision else baseline)
+            for start, number in serving_from(line, day)
+        )
+        return State(baseline, serving)
 
     def memory(self, entry: Entry, updater: Updater) -> Any:
         """What this updater stored with the entry, or None."""

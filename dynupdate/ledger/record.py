@@ -1,6 +1,6 @@
 """The full account of one decision, stored with its run."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from dynupdate.data.contract import RowFlow
 from dynupdate.data.extract import Tally
@@ -15,6 +15,7 @@ from dynupdate.monitor.impact import Impact
 from dynupdate.monitor.period import Evaluation
 from dynupdate.monitor.profile import WATCHED
 from dynupdate.monitor.provisional import Provisional
+from dynupdate.monitor.revision import Revision
 from dynupdate.periods import Calendar
 from dynupdate.update.guards import Trail
 from dynupdate.update.surprise import Screen
@@ -66,6 +67,8 @@ class Record(Document):
     trail: Trail = Trail()
     filling: Filling = Filling()
     relearnt: Relearnt | None = None
+    design: dict[str, Any] | None = None  # the [model] table, with a baseline or a revision
+    revision: Revision | None = None
     accepted: dict[str, Tally] | None = None  # by period: the rows that a person accepted
 
     def last_years_alarms(self, calendar: Calendar) -> list[str]:

@@ -50,6 +50,7 @@ class Summary(Document):
     stride: int = 1
     path: tuple[tuple[str, tuple[float, ...]], ...] = ()
     terms: tuple[str, ...] = ()
+    revision: int | None = None  # whose terms they are
 
     def plus(self, records: Iterable[Record]) -> Self:
         summary = self
@@ -95,11 +96,19 @@ class Summary(Document):
         if entry.kind not in ("baseline", "period") or not coefficients:
             return {}
         path, stride = self.path, self.stride
+        if entry.revision != self.revision:  # other terms
+            path = ()
         if self.periods % stride == 0:
             path += ((entry.period, tuple(float(f"{value:.5g}") for value in coefficients.values())),)
         if len(path) > _PATH_POINTS:
             path, stride = path[::2], 2 * stride
-        return {"periods": self.periods + 1, "stride": stride, "path": path, "terms": tuple(coefficients)}
+        return {
+            "periods": self.periods + 1,
+            "stride": stride,
+            "path": path,
+            "terms": tuple(coefficients),
+            "revision": entry.revision,
+        }
 
 
 def _added(pools: dict[str, Pool], block: dict[str, Profile] | None) -> dict[str, Pool]:

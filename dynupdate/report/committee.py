@@ -9,6 +9,7 @@ from dynupdate.report.page import MISSING, number, render
 from dynupdate.report.palette import GREY, INK
 from dynupdate.report.period_chart import calibration_plot, usual_range
 from dynupdate.report.plot import COLOURS, NAMES
+from dynupdate.report.revision import sentences, tables
 from dynupdate.report.sites import site_review
 from dynupdate.scoring.columns import key_of
 from dynupdate.stats.metrics import Measure
@@ -32,6 +33,7 @@ MEASURES = {
 
 def committee_report(front: FrontPage) -> str:
     summary, evaluation, line = front.summary, front.latest.evaluation, front.history.line
+    revised = front.change.revision
     first_listed = max(len(line) - _LISTED_PERIODS, 0)
     return render(
         "committee.html",
@@ -42,6 +44,7 @@ def committee_report(front: FrontPage) -> str:
         events_chart=charts.events_chart(front) if summary.counts else None,
         trends=charts.trend_charts(front) if summary.counts else [],
         paths=charts.path_charts(front),
+        revision=revised and {"sentences": sentences(revised), "tables": tables(revised)},
         notices=_notices(front),
         sites=site_review(front),
         tables=[

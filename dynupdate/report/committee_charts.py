@@ -90,6 +90,8 @@ def decision_curve(pools: Mapping[str, Pool], thresholds: Sequence[float]) -> Ma
 def path_charts(front: FrontPage) -> list[Markup]:
     """The intercept, then the terms that have moved furthest against their uncertainty, or else against their size."""
     summary, intervals = front.summary, front.change.intervals or {}
+    if tuple(intervals) != summary.terms:  # a revision's
+        intervals = {}
     if len(summary.path) < 2:
         return []
     at = [front.calendar.parse(period) for period, _ in summary.path]

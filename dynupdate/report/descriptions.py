@@ -15,6 +15,7 @@ from dynupdate.report.committee import MEASURES, REPORT, interval
 from dynupdate.report.front_page import FrontPage, shortened, verdict
 from dynupdate.report.page import p_value
 from dynupdate.report.period_chart import CHART
+from dynupdate.report.revision import sentences, tables
 
 _LONGEST = 4900  # MLflow keeps 5,000 characters of a description
 _CLASSIC = "?workflowType=machine_learning"  # without it, the UI opens in its mode for language models
@@ -76,6 +77,10 @@ def _story(record: Record, history: History, figures: Sequence[str]) -> str:
             f" Built on version {history.version_of(entry.parent)}, from [{parent.period}](#/runs/{parent.run_id})."
         )
     parts.append("\n".join(f"- **{alert.kind}:** {_said(alert.text, 200)}" for alert in record.alerts[:4]))
+    if record.revision:
+        said = [f"**{heading}.** {_said(text, 450)}" for heading, text in sentences(record.revision).items()]
+        figures = [f"**{each.title}.**\n\n{_table(each.headers, each.rows[:12])}" for each in tables(record.revision)]
+        parts += said
     if record.impact:
         parts.append(f"**Impact on this period's patients.** {markdown.text(' '.join(record.impact.sentences()))}")
     if record.tests:

@@ -11,6 +11,7 @@ from dynupdate.ledger.record import Record
 from dynupdate.ledger.summary import Summary
 from dynupdate.monitor.sites import SiteWatch
 from dynupdate.periods import Calendar
+from dynupdate.report.revision import verdict_on
 from dynupdate.stats.metrics import Measure
 
 _DONE = {
@@ -71,6 +72,8 @@ class FrontPage:
         head, champion = self.head, self.champion
         if self.challenger:
             detail = f"Version {champion} stays champion until a person approves or rejects the new one."
+            if revision := self.change.revision:
+                detail = f"It is a revision. {verdict_on(revision)}"
             headline = f"Decision requested: should version {self.challenger} replace version {champion}?"
             return Announcement(headline, detail, self.change.entry)
         if head.by:

@@ -1,0 +1,165 @@
+"""`revise` builds what the config now describes as the challenger. While it waits, each run builds it again."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any
+
+from dynupdate.config import Config
+from dynupdate.data.readiness import first_waiting, reach_of
+from dynupdate.errors import InputError
+from dynupdate.job.decisions import follow_alias, signed
+from dynupdate.job.designs import design_of, differences
+from dynupdate.job.forward import Builder
+from dynupdate.job.identity import check_identity
+from dynupdate.job.intake import Intake
+from dynupdate.job.pairing import intake_for
+from dynupdate.job.plan import Request
+from dynupdate.job.queries import entry_row, existing
+from dynupdate.job.records import record_of
+from dynupdate.job.reporting import refresh_overview
+from dynupdate.job.revision_draft import Draft, draft
+from dynupdate.ledger.history import History, last_of
+from dynupdate.ledger.ledger import Ledger
+from dynupdate.ledger.record import Record
+from dynupdate.ledger.writer import Writer, writing
+from dynupdate.model.identity import identity_of
+from dynupdate.monitor.impact import impact_of
+from dynupdate.monitor.revision import Revision
+from dynupdate.report.descriptions import describe
+from dynupdate.scoring.model import Model
+from dynupdate.update.timing import with_earlier_horizons
+
+
+@dataclass(frozen=True)
+class Revised:
+    """What `revise` recorded. It holds no patient data."""
+
+    champion: int  # versions
+    challenger: int
+    decision: dict[str, Any]  # as a row of the history
+    evidence: Revision
+
+
+def revise(
+    config: Config,
+    by: str,
+    reason: str,
+    trained_until: str | None = None,
+    request: Request | None = None,
+    on_wait: Callable[[], None] = lambda: None,
+) -> Revised:
+    by, reason = signed(by, reason)
+    trained = config.calendar.parse_end(str(trained_until)) if trained_until else None
+    with existing(config) as ledger, writing(ledger, describe, on_wait) as writer:
+        history = ledger.history
+        check_identity(config, history.line)
+        records = follow_alias(config, writer)
+        drafted = _drafted(config, ledger, trained, request or Request())
+        waiting = history.waiting_revision(history.line)
+        origin = waiting and history.origin_of(waiting.number)
+        repeated = (
+            origin
+            and (origin.by, origin.reason) == (by, reason)
+            and not differences(config, ledger, origin.number)
+            and ledger.model(origin.number).encoding == drafted.builder.new.encoding
+        )
+        if not repeated:
+            fields = {"by": by, "reason": reason, "identity": identity_of(config), "revision": len(history.entries)}
+            records.append(_register(writer, drafted, fields))
+        refresh_overview(config, writer, records)
+        entry = history.waiting_revision(history.line)
+        evidence = entry and ledger.record(entry).revision
+        assert entry and evidence
+        versions = history.versions
+        return Revised(versions[history.line[-1].champion], versions[entry.number], entry_row(entry, history), evidence)
+
+
+def revision_is_behind(history: History) -> bool:
+    waiting, done = history.waiting_revision(history.line), last_of(history.line, "period")
+    return bool(waiting and done and done.number > waiting.number) and history.branch is None
+
+
+def refresh_revision(config: Config, writer: Writer, request: Request) -> list[Record]:
+    """Builds the waiting revision again, on today's champion and outcomes. Its terms stay as they are."""
+    ledger, history, calendar = writer.ledger, writer.ledger.history, config.calendar
+    waiting, done = history.waiting_revision(history.line), history.line[-1]
+    assert waiting
+    if not revision_is_behind(history):  # an earlier attempt at this step got as far as its entry
+        writer.recover()
+        return []
+    before = ledger.record(waiting).revision
+    assert before
+    last = max(calendar.parse(done.period), calendar.parse(before.learnt_through))
+    champion, first_built = history.line[-1].champion, history.origin_of(waiting.number).number
+    old, new = (intake_for(config, ledger, model, request.data, last) for model in (champion, first_built))
+    brought = replace(ledger.model(first_built), coefficients=before.brought) if before.brought else None
+    builder = Builder(ledger, new, old, calendar.parse(before.learnt_from), _set_aside(ledger), brought)
+    if breach := new.flow(last).breach(calendar.label(last), config.data.max_left_out):
+        raise InputError(breach)
+    if not builder.has_enough(last):
+        raise InputError("The extract has too few of its patients; export the earlier periods too.")
+    reason = f"The waiting revision is brought up to date with the champion, and with the outcomes of {done.period}."
+    return [_register(writer, Draft(builder, before), {"reason": reason, "revision": first_built})]
+
+
+def _drafted(config: Config, ledger: Ledger, trained_until: int | None, request: Request) -> Draft:
+    """From the recorded periods. Later ones count too where those are not enough, or where the champion is stuck."""
+    line, calendar = ledger.history.line, config.calendar
+    recorded, champion = calendar.parse(line[-1].period), line[-1].champion
+    try:
+        old = intake_for(config, ledger, champion, request.data, recorded)
+    except InputError as error:
+        raise InputError(
+            str(error), "A revision needs the champion's columns too: keep them in the extract until it is approved."
+        ) from None
+    filling = ledger.record(last_of(line, "baseline", "period") or line[0]).filling
+    reach = reach_of(old.extract, config.data, calendar, request.as_of, filling)
+    ready = first_waiting(old.extract, config.data, calendar, recorded + 1, request.as_of, reach, baseline=False)
+    matured = replace(old, through=ready.period - 1)
+
+    def through(intake: Intake) -> Draft:
+        return draft(config, ledger, intake, trained_until, request, _set_aside(ledger))
+
+    if matured.through > recorded and not matured.breaches(range(recorded + 1, recorded + 2)):
+        with suppress(InputError):
+            return through(old)
+    return through(matured)
+
+
+def _set_aside(ledger: Ledger) -> tuple[int, ...]:
+    done = last_of(ledger.history.line, "period")
+    screen = done and ledger.record(done).screen
+    return (*screen.dismissed, *screen.doubted) if screen else ()
+
+
+def _basis(ledger: Ledger) -> Model:
+    """Under review the champion may be old, so the update that waits only for a person's approval is built on."""
+    history = ledger.history
+    held = history.held_candidate(history.line)
+    return ledger.model(held.number if held and not ledger.record(held).guard else history.line[-1].champion)
+
+
+def _register(writer: Writer, drafted: Draft, fields: dict[str, Any]) -> Record:
+    ledger, history, builder = writer.ledger, writer.ledger.history, drafted.builder
+    config, last, champion = builder.new.config, builder.new.through, ledger.model(history.line[-1].champion)
+    model, shrinkage = builder.built(_basis(ledger), last)
+    model = with_earlier_horizons(model, config.data.earlier_horizons, builder.timeline.known_at(last), last)
+    rows = builder.rows(last)
+    facts = {
+        "learnt_through": config.calendar.label(last),
+        "patients": len(rows),
+        "events": rows.events,
+        "shrinkage": dict(shrinkage),
+        "validation": builder.validation(last, drafted.revision.margins),
+    }
+    number, parent = len(history.entries), history.line[-1].champion
+    entry = history.next_entry(history.line, kind="revise", registers=True, challenger=number, parent=parent, **fields)
+    details = {
+        "revision": drafted.revision.model_copy(update=facts),
+        "design": design_of(config),
+        "impact": impact_of(*builder.both_scored(champion, model, last), config.review.thresholds),
+    }
+    record = writer.log(record_of(config, history, entry, champion, model, **details), model)
+    writer.promote(record)
+    return record

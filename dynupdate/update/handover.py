@@ -1,0 +1,54 @@
+"""An updater's memory when the champion's terms change, as they do when a revision is approved or rolled back."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from dynupdate.scoring.model import Model
+from dynupdate.stats.logistic import Floats
+from dynupdate.update import sites
+from dynupdate.update.adaptive import Adaptive, effects
+from dynupdate.update.adaptive.filters import forecast, start, trend_share
+from dynupdate.update.adaptive.memory import Memory
+from dynupdate.update.sites.learning import learnt_up_to
+from dynupdate.update.target import Rows
+from dynupdate.update.updater import Occasion, Updater
+
+_YEARS = 5  # of patients, from whom the terms' scales are taken
+
+
+def handed_over(updater: Updater, memory: Any, occasion: Occasion, *, same_sites: bool) -> Any:
+    """`memory` is the one that was stored with `occasion.period`, if any. The result foretells the champion."""
+    equation, offsets = memory if isinstance(memory, sites.Memory) else (memory, None)
+    if isinstance(updater, sites.WithSites):
+        if offsets is None or not same_sites:
+            offsets = learnt_up_to(occasion.period, occasion.past, occasion.champion)
+        return sites.Memory(handed_over(updater.strategy, equation, occasion, same_sites=False), offsets)
+    return _adaptive(equation, occasion) if isinstance(updater, Adaptive) else None
+
+
+def _adaptive(old: Memory | None, occasion: Occasion) -> Memory:
+    """What was learnt of the intercept's drift holds under any terms. The effects start from the champion's."""
+    past, champion = occasion.past, occasion.champion
+    per_year = past.calendar.per_year
+    rows = Rows.joined(past.between(occasion.period - _YEARS * per_year + 1, occasion.period))
+    memory = start([rows], [], years_per_period=1 / per_year, published=champion.vector, benefit=past.target.benefit)
+    whole = champion.vector[1:] * memory.scale
+    if memory.scale.any():
+        memory = replace(memory, effects=effects.begin(_covariance(memory, rows, champion), whole))
+    if old:
+        memory = replace(memory, intercept=old.intercept, timing=old.timing, just_adopted=False)
+    ahead = forecast(memory, occasion.lead, occasion.policy.interval, trend_share(past.calendar.horizon))
+    return replace(memory, origin=2 * champion.vector - ahead.coefficients)
+
+
+def _covariance(memory: Memory, rows: Rows, champion: Model) -> Floats:
+    """Of the effects, on the memory's scale: the champion's own, or else what these rows would leave."""
+    scale = np.where(memory.scale > 0, memory.scale, 1)
+    if champion.covariance is not None:
+        return np.asarray(champion.covariance[1:, 1:] * np.outer(scale, scale))
+    risks = rows.pooled_risks(champion)
+    weights = rows.worth * risks * (1 - risks) + 1e-12
+    z = (rows.x[:, 1:] - np.average(rows.x[:, 1:], axis=0, weights=weights)) / scale
+    return np.asarray(np.linalg.inv((z.T * weights) @ z + np.eye(len(scale))))
