@@ -62,7 +62,8 @@ def _departures(
         if found := _departure(column, recent, shifted=any(shift < period for shift in shifts)):
             problem = (
                 f"{label}: {found.against(origin)}. {found.suspicion}: convert it back in the extract, or declare the "
-                f"change in [[data.conversions]] and run `dynupdate revise`, which also takes a retrained score. If the patients have really changed, set "
+                f"change in [[data.conversions]] and run `dynupdate revise`; for a retrained score, run it with "
+                f"--trained-until. If the patients have really changed, set "
                 f'`shifted_in = ["{label}"]` in [data.columns.{column.name}].'
             )
             yield period, problem

@@ -37,13 +37,7 @@ from dynupdate.update.updater import HELD
 def record_of(
     config: Config, history: History, entry: Entry, old: Model | None = None, new: Model | None = None, **details: Any
 ) -> Record:
-    origin = (
-        entry
-        if entry.identity
-        else baseline_of(history.line)
-        if entry.revision is None
-        else history.entries[entry.revision]
-    )
+    origin = entry if entry.identity else history.origin(entry.revision)
     identity, intervals = origin.identity or {}, new and new.intervals()
     return Record(
         entry=entry,

@@ -19,7 +19,7 @@ def changes_in_words(differences: Sequence[Difference], old: Encoding, new: Enco
 
 
 def inputs_in_words(champion: Model, new: Encoding, site: str | None, conversions: Sequence[Conversion]) -> list[str]:
-    before = _by_key([*champion.encoding.rules, champion.sites and champion.sites.column])
+    before = _by_key([*champion.encoding.rules, champion.sites.column if champion.sites else None])
     after = _by_key([*new.rules, site])
     notes = [f"Applications must now supply `{name}`." for key, name in after.items() if key not in before]
     notes += [

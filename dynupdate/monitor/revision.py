@@ -11,9 +11,9 @@ from pydantic import Field
 from dynupdate.config.review import ReviewSettings
 from dynupdate.config.update import Margins
 from dynupdate.documents import Part
-from dynupdate.monitor.profile import FEWEST, too_few
 from dynupdate.stats.logistic import Floats
 from dynupdate.stats.metrics import Measure, Sample, around, auc_with_error, mean_with_error, measures, z_for
+from dynupdate.update.batches import FEWEST, too_few
 
 Verdict = Literal["met", "missed", "undecided"]
 _FEWEST_IN_A_SUBGROUP, _MOST_SUBGROUPS = 50, 40
@@ -129,7 +129,8 @@ def _describable(labels: np.ndarray, y: Floats, followed: np.ndarray) -> dict[st
 
 def _means(name: str, old: Floats, new: Floats, weights: Floats, margin: float, z: float) -> Comparison:
     error = mean_with_error(new - old, weights, weights**2)[1]
-    return _compared(name, *(float(np.average(each, weights=weights)) for each in (old, new)), error, margin, z)
+    before, after = (float(np.average(each, weights=weights)) for each in (old, new))
+    return _compared(name, before, after, error, margin, z)
 
 
 def _auc(old: Sample, new: Sample, margin: float, z: float) -> Comparison:
@@ -146,7 +147,7 @@ def _placements(sample: Sample, own: np.ndarray) -> Floats:
     """For each of these patients, the share of the others who have a lower risk, with ties counting half."""
     order = np.argsort(sample.risks[~own])
     others, passed = sample.risks[~own][order], np.append(0, sample.weights[~own][order].cumsum())
-    below, up_to = (np.searchsorted(others, sample.risks[own], side) for side in ("left", "right"))  # type: ignore[call-overload]
+    below, up_to = (np.searchsorted(others, sample.risks[own], side) for side in ("left", "right"))
     return np.asarray((passed[below] + passed[up_to]) / (2 * passed[-1]))
 
 

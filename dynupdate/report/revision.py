@@ -3,9 +3,9 @@
 from collections import Counter
 from typing import NamedTuple
 
-from dynupdate.monitor.profile import FEWEST
 from dynupdate.monitor.revision import Comparison, Revision, Validation
 from dynupdate.stats.metrics import Measure
+from dynupdate.update.batches import FEWEST
 
 _CALIBRATION = {"observed_over_expected": "Observed over expected", "calibration_slope": "Calibration slope"}
 

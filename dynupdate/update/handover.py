@@ -38,7 +38,7 @@ def _adaptive(old: Memory | None, occasion: Occasion) -> Memory:
     if memory.scale.any():
         memory = replace(memory, effects=effects.begin(_covariance(memory, rows, champion), whole))
     if old:
-        memory = replace(memory, intercept=old.intercept, timing=old.timing, just_adopted=False)
+        memory = replace(memory, intercept=old.intercept, just_adopted=False)
     ahead = forecast(memory, occasion.lead, occasion.policy.interval, trend_share(past.calendar.horizon))
     return replace(memory, origin=2 * champion.vector - ahead.coefficients)
 

@@ -135,7 +135,7 @@ def test_a_new_level_that_stops_the_champion(tmp_path):
     assert 'has the new level "another"' in project.do("revise", *WHO).out
     project.decide("approve")
     assert list(project.equation().named) == ["Intercept", "age", "sex[male]", "sex[another]"]
-    assert risks(project, frame[novel]).mean() == pytest.approx(frame.truth[novel].mean(), abs=0.04)
+    assert risks(project, frame[novel]).mean() == pytest.approx(frame.outcome[novel].mean(), abs=0.04)
     project.do("run")
     assert [row["patients"] for row in project.history()] == [SIZE] * 4
 
