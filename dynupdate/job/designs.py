@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from dynupdate.config import Config
 from dynupdate.config.data import CONVERSION, ColumnSettings
 from dynupdate.errors import InputError
+from dynupdate.job.base import allow
 from dynupdate.ledger.entry import Entry
 from dynupdate.ledger.record import Alert
 from dynupdate.model.identity import Difference, design_differences
@@ -76,7 +77,9 @@ def config_for(config: Config, ledger: "Ledger", model: int) -> Config:
         "data": config.data.model_copy(update={"columns": columns, "conversions": conversions}),
         "review": config.review.model_copy(update={"site": settings.site or config.review.site}),
     }
-    return config.model_copy(update=changes)
+    allow(config, encoding)
+    rebuilt = config.model_copy(update=changes)
+    return rebuilt.with_base(encoding.base) if encoding.base else rebuilt
 
 
 def _old_units(config: Config, ledger: "Ledger", champion: int) -> list[Alert]:

@@ -8,15 +8,18 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from dynupdate.config.update import Margins
+from dynupdate.errors import InputError
 from dynupdate.job.intake import Intake
 from dynupdate.job.pairing import places_among, taken
 from dynupdate.model.carry_over import Paired, Shrinkage, carried_over, recalibrated
+from dynupdate.model.scores import calibrated
 from dynupdate.monitor.levels import read_levels
 from dynupdate.monitor.revision import Tested, Validation, validation_of
 from dynupdate.scoring.columns import Rules, key_of
 from dynupdate.scoring.model import Model
-from dynupdate.stats.logistic import Floats
+from dynupdate.stats.logistic import Floats, fit
 from dynupdate.stats.metrics import Sample
+from dynupdate.update.bend import kept_rising
 from dynupdate.update.sites.learning import learnt_up_to
 from dynupdate.update.sites.pooling import partly_pooled
 from dynupdate.update.strategies import updater_for
@@ -27,6 +30,7 @@ if TYPE_CHECKING:
     from dynupdate.ledger.ledger import Ledger
 
 CARRY_OVER_YEARS, RECALIBRATION_YEARS, VALIDATION_YEARS = 5, 2, 2
+_ENOUGH_FOR_A_LEVEL = 100  # events in the last year, which then sets a recalibrated model's intercept by itself
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -59,10 +63,11 @@ class Builder:
     def built(self, champion: Model, last: int) -> tuple[Model, list[Shrinkage]]:
         """From the outcomes up to the period `last`."""
         if self.brought:
-            model, shrinkage = recalibrated(self.brought, self.rows(last)), list[Shrinkage]()
+            model, shrinkage = self._recalibrated(self.brought, last), list[Shrinkage]()
         else:
             per_year = self.timeline.calendar.per_year
             model, shrinkage = carried_over(champion, self.new.encoding, self.paired(champion, last), per_year)
+            model = replace(model, coefficients=tuple(kept_rising(model.encoding, model.vector).tolist()))
         if (column := self.new.config.model.site) is None:
             return model, shrinkage
         if champion.sites and key_of(champion.sites.column) == key_of(column) and not self.brought:
@@ -99,8 +104,11 @@ class Builder:
             places = self._places(period)
             if not (both := places >= 0).any():
                 continue
+            try:
+                new_risks = rows.risks(self.built(champion, period - 1)[0])[both]
+            except InputError:  # too few patients to calibrate a score, so there would have been no revision yet
+                continue
             old_risks = self.old.timeline.rows(period).risks(champion)[places[both]]
-            new_risks = rows.risks(self.built(champion, period - 1)[0])[both]
             periods.append(config.calendar.label(period))
             before.append(Sample.of(rows.y[both], old_risks, rows.weight[both]))
             after.append(Sample.of(rows.y[both], new_risks, rows.weight[both]))
@@ -111,6 +119,18 @@ class Builder:
         subgroups = {column: np.concatenate(found) for column, found in labels.items()}
         tested = Tested(Sample.joined(before), Sample.joined(after), subgroups)
         return validation_of(tested, (periods[0], periods[-1]), config.review, margins)
+
+    def _recalibrated(self, brought: Model, last: int) -> Model:
+        rows = self.rows(last)
+        if self.new.config.model.coefficients is None:
+            model = calibrated(brought.encoding, rows)
+        else:
+            model = recalibrated(brought, rows)
+        year = Rows.joined(self.timeline.between(last - self.timeline.calendar.per_year + 1, last))
+        if min(year.events, len(year) - year.events) < _ENOUGH_FOR_A_LEVEL:
+            return model
+        [shift] = fit(year.x[:, :1], year.y, offset=year.x @ model.vector, weights=year.worth).coefficients.tolist()
+        return replace(model, coefficients=(model.coefficients[0] + shift, *model.coefficients[1:]))
 
     def _champion_before(self, period: int) -> Model | None:
         """The last that knew nothing of the period's patients, not even their follow-up so far."""

@@ -73,6 +73,8 @@ class Intake:
     def breaches(self, periods: range) -> dict[int, str]:
         """The periods in which too many rows are left out, or a column's unit seems to have changed."""
         label, limit = self.config.calendar.label, self.config.data.max_left_out
+        if self.revised_from is not None:  # nothing is learnt from the earlier ones
+            periods = range(max(periods.start, self.revised_from), periods.stop)
         found = changed_units(self.config, self.extract, self.encoding, periods)
         for period in periods:
             if text := self.flow(period).breach(label(period), limit):

@@ -124,16 +124,15 @@ def pull(config: Config, request: Request, ledger: "Ledger | None") -> Plan:
         raise InputError(f"{request.through} is within the baseline; name {config.model.baseline_until} or later.")
     redo_from = redo.first_period(config, history, request.redo_from, limit) if request.redo_from else None
     line = history.before(redo_from) if redo_from else history.tip
-    if ledger and history.line:  # a redo from the baseline keeps the first base
-        config = pinned(config, ledger.model((line or history.line[:1])[-1].champion).encoding)
-    else:
-        config = pinned(config, None)
-
     asked, notes = config, list[Alert]()
     if ledger and history.line:
         config, notes = governing(config, ledger, history.line)
         if not line and config is not asked:
             raise InputError("A redo of the baseline needs the config to describe the champion; edit it to match.")
+        # A redo from the baseline keeps the first base.
+        config = pinned(config, ledger.model((line or history.line[:1])[-1].champion).encoding)
+    else:
+        config = pinned(config, None)
 
     position = Position.of(config, ledger, line) if ledger else None
     before, first = (position.record, position.next_period) if position else (None, config.baseline_until)

@@ -66,6 +66,9 @@ def _across_designs(ledger: Ledger, intake: Intake, start: Entry, state: State) 
     sites = ledger.model(start.champion).sites
     stored_by = config.model.model_copy(update={"site": sites and sites.column})
     memory = ledger.memory(start, updater_for(config.model_copy(update={"model": stored_by})))
+    revision = ledger.record(ledger.history.origin(revision_of(ledger.history.tip))).revision
+    if revision and revision.brought:  # it has replaced all that was learnt
+        memory = None
     occasion = Occasion(period, past.matured_only(), state.champion, state.baseline, config.update)
     fresh = surprise.begin(past, period + 1, state.baseline)
     return replace(

@@ -1,24 +1,21 @@
 """`revise` builds what the config now describes as the challenger. While it waits, each run builds it again."""
 
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
 from dynupdate.config import Config
-from dynupdate.data.readiness import first_waiting, reach_of
 from dynupdate.errors import InputError
 from dynupdate.job.decisions import follow_alias, signed
 from dynupdate.job.designs import design_of, differences
 from dynupdate.job.forward import Builder
 from dynupdate.job.identity import check_identity
-from dynupdate.job.intake import Intake
 from dynupdate.job.pairing import intake_for
 from dynupdate.job.plan import Request
 from dynupdate.job.queries import entry_row, existing
 from dynupdate.job.records import record_of
 from dynupdate.job.reporting import refresh_overview
-from dynupdate.job.revision_draft import Draft, draft
+from dynupdate.job.revision_draft import Draft, draft, set_aside
 from dynupdate.ledger.history import History, last_of
 from dynupdate.ledger.ledger import Ledger
 from dynupdate.ledger.record import Record
@@ -37,7 +34,6 @@ class Revised:
 
     champion: int  # versions
     challenger: int
-    decision: dict[str, Any]  # as a row of the history
     evidence: Revision
 
 
@@ -55,7 +51,7 @@ def revise(
         history = ledger.history
         check_identity(config, history.line)
         records = follow_alias(config, writer)
-        drafted = _drafted(config, ledger, trained, request or Request())
+        drafted = draft(config, ledger, trained, request or Request())
         waiting = history.waiting_revision(history.line)
         origin = waiting and history.origin_of(waiting.number)
         repeated = (
@@ -63,16 +59,14 @@ def revise(
             and (origin.by, origin.reason) == (by, reason)
             and not differences(config, ledger, origin.number)
             and ledger.model(origin.number).encoding == drafted.builder.new.encoding
+            and config.calendar.parse(_evidence(ledger).learnt_through) >= drafted.builder.new.through
         )
         if not repeated:
             fields = {"by": by, "reason": reason, "identity": identity_of(config), "revision": len(history.entries)}
             records.append(_register(writer, drafted, fields))
         refresh_overview(config, writer, records)
-        entry = history.waiting_revision(history.line)
-        evidence = entry and ledger.record(entry).revision
-        assert entry and evidence
-        versions = history.versions
-        return Revised(versions[history.line[-1].champion], versions[entry.number], entry_row(entry, history), evidence)
+        decision = entry_row(history.line[-1], history)
+        return Revised(decision["version"], decision["challenger"], _evidence(ledger))
 
 
 def revision_is_behind(history: History) -> bool:
@@ -88,13 +82,12 @@ def refresh_revision(config: Config, writer: Writer, request: Request) -> list[R
     if not revision_is_behind(history):  # an earlier attempt at this step got as far as its entry
         writer.recover()
         return []
-    before = ledger.record(waiting).revision
-    assert before
+    before = _evidence(ledger).model_copy(update={"champion_unread": None})
     last = max(calendar.parse(done.period), calendar.parse(before.learnt_through))
     champion, first_built = history.line[-1].champion, history.origin_of(waiting.number).number
     old, new = (intake_for(config, ledger, model, request.data, last) for model in (champion, first_built))
     brought = replace(ledger.model(first_built), coefficients=before.brought) if before.brought else None
-    builder = Builder(ledger, new, old, calendar.parse(before.learnt_from), _set_aside(ledger), brought)
+    builder = Builder(ledger, new, old, calendar.parse(before.learnt_from), set_aside(ledger), brought)
     if breach := new.flow(last).breach(calendar.label(last), config.data.max_left_out):
         raise InputError(breach)
     if not builder.has_enough(last):
@@ -103,34 +96,12 @@ def refresh_revision(config: Config, writer: Writer, request: Request) -> list[R
     return [_register(writer, Draft(builder, before), {"reason": reason, "revision": first_built})]
 
 
-def _drafted(config: Config, ledger: Ledger, trained_until: int | None, request: Request) -> Draft:
-    """From the recorded periods. Later ones count too where those are not enough, or where the champion is stuck."""
-    line, calendar = ledger.history.line, config.calendar
-    recorded, champion = calendar.parse(line[-1].period), line[-1].champion
-    try:
-        old = intake_for(config, ledger, champion, request.data, recorded)
-    except InputError as error:
-        raise InputError(
-            str(error), "A revision needs the champion's columns too: keep them in the extract until it is approved."
-        ) from None
-    filling = ledger.record(last_of(line, "baseline", "period") or line[0]).filling
-    reach = reach_of(old.extract, config.data, calendar, request.as_of, filling)
-    ready = first_waiting(old.extract, config.data, calendar, recorded + 1, request.as_of, reach, baseline=False)
-    matured = replace(old, through=ready.period - 1)
-
-    def through(intake: Intake) -> Draft:
-        return draft(config, ledger, intake, trained_until, request, _set_aside(ledger))
-
-    if matured.through > recorded and not matured.breaches(range(recorded + 1, recorded + 2)):
-        with suppress(InputError):
-            return through(old)
-    return through(matured)
-
-
-def _set_aside(ledger: Ledger) -> tuple[int, ...]:
-    done = last_of(ledger.history.line, "period")
-    screen = done and ledger.record(done).screen
-    return (*screen.dismissed, *screen.doubted) if screen else ()
+def _evidence(ledger: Ledger) -> Revision:
+    """On the revision that waits."""
+    waiting = ledger.history.waiting_revision(ledger.history.line)
+    evidence = waiting and ledger.record(waiting).revision
+    assert evidence
+    return evidence
 
 
 def _basis(ledger: Ledger) -> Model:

@@ -11,10 +11,13 @@ from dynupdate.scoring.model import Model
 
 def changes_in_words(differences: Sequence[Difference], old: Encoding, new: Encoding) -> list[str]:
     changes, before = [f"{each}." for each in differences], {column.name: column for column in old.columns}
+    if old.base and new.base and old.base.uri != new.base.uri:
+        changes.append(f"The base is now {new.base.uri}, in place of {old.base.uri}.")
     for column in new.columns:
         if (known := before.get(column.name)) and known.levels and column.levels:
             gained = [level for level in column.levels if known.code_of(level) < 0]
-            changes += [f'`{column.name}` has the new level "{level}".' for level in gained]
+            what = "version" if column.kind == "score version" else "level"
+            changes += [f'`{column.name}` has the new {what} "{level}".' for level in gained]
     return changes
 
 

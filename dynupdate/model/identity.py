@@ -46,8 +46,7 @@ def identity_of(config: Config) -> dict[str, str]:
     if config.model.site:
         identity["site"] = key_of(config.model.site)
     identity["formula"] = " + ".join(":".join(factors) for factors in config.model.parsed.products)
-    columns = set(map(key_of, config.model.parsed.columns))
-    identity |= {each.name: each.rule for each in config.data.conversions if key_of(each.column) in columns}
+    identity |= {each.name: each.rule for each in config.data.conversions}
     return purpose_of(config) | _shortened(identity)
 
 

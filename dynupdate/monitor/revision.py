@@ -62,6 +62,7 @@ class Revision(Part):
     trained_until: str | None
     brought: tuple[float, ...] | None  # coefficients that replace the champion's, so that nothing is carried over
     margins: Margins  # as they stood when it was first built
+    champion_unread: str | None = None  # why the champion could score nobody
     patients: int = 0
     events: int = 0
     shrinkage: dict[str, float] = Field(default_factory=dict)  # the share of each new effect that is kept

@@ -17,10 +17,12 @@ class Table(NamedTuple):
 
 
 def verdict_on(revision: Revision) -> str:
+    if revision.validation is None and revision.champion_unread:
+        return f"It is untested, because the champion cannot score these patients. {revision.champion_unread}"
     if revision.validation is None:
         return (
             "It is untested: too few patients whom both models can score have outcomes that neither has learnt from. "
-            "Each run tests it again."
+            "It is tested again as outcomes come in."
         )
     counts, total = Counter(revision.validation.verdicts), len(revision.validation.verdicts)
     if counts["met"] == total:

@@ -11,15 +11,16 @@ from dynupdate.update import sites
 from dynupdate.update.adaptive import Adaptive, effects
 from dynupdate.update.adaptive.filters import forecast, start, trend_share
 from dynupdate.update.adaptive.memory import Memory
+from dynupdate.update.bend import bend_covariance
 from dynupdate.update.sites.learning import learnt_up_to
 from dynupdate.update.target import Rows
 from dynupdate.update.updater import Occasion, Updater
 
-_YEARS = 5  # of patients, from whom the terms' scales are taken
+_YEARS = 5  # of patients, from whom a memory is begun
 
 
 def handed_over(updater: Updater, memory: Any, occasion: Occasion, *, same_sites: bool) -> Any:
-    """`memory` is the one that was stored with `occasion.period`, if any. The result foretells the champion."""
+    """`memory` is the one that was stored with `occasion.period`, if any. With one, the result foretells the champion."""
     equation, offsets = memory if isinstance(memory, sites.Memory) else (memory, None)
     if isinstance(updater, sites.WithSites):
         if offsets is None or not same_sites:
@@ -31,14 +32,22 @@ def handed_over(updater: Updater, memory: Any, occasion: Occasion, *, same_sites
 def _adaptive(old: Memory | None, occasion: Occasion) -> Memory:
     """What was learnt of the intercept's drift holds under any terms. The effects start from the champion's."""
     past, champion = occasion.past, occasion.champion
-    per_year = past.calendar.per_year
-    rows = Rows.joined(past.between(occasion.period - _YEARS * per_year + 1, occasion.period))
-    memory = start([rows], [], years_per_period=1 / per_year, published=champion.vector, benefit=past.target.benefit)
-    whole = champion.vector[1:] * memory.scale
+    per_year, knots = past.calendar.per_year, champion.encoding.bend
+    periods = past.between(occasion.period - _YEARS * per_year + 1, occasion.period)
+    memory = start(
+        periods,
+        [],
+        years_per_period=1 / per_year,
+        published=champion.vector,
+        benefit=past.target.benefit,
+        bend=bend_covariance(knots) if knots else None,
+    )
+    if old is None:
+        return memory
     if memory.scale.any():
-        memory = replace(memory, effects=effects.begin(_covariance(memory, rows, champion), whole))
-    if old:
-        memory = replace(memory, intercept=old.intercept, just_adopted=False)
+        covariance = _covariance(memory, Rows.joined(periods), champion)
+        memory = replace(memory, effects=effects.begin(covariance, champion.vector[1:] * memory.scale))
+    memory = replace(memory, intercept=old.intercept, just_adopted=False)
     ahead = forecast(memory, occasion.lead, occasion.policy.interval, trend_share(past.calendar.horizon))
     return replace(memory, origin=2 * champion.vector - ahead.coefficients)
 

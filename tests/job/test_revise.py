@@ -221,3 +221,19 @@ def test_with_event_times_the_test_spares_patients_whose_follow_up_was_learnt_fr
     project.decide("approve")
     project.do("backfill", "--through", "2022Q2")
     assert "risk_30_days" in Project(project.path).predict(frame.tail(5))
+
+
+def test_a_vendors_new_version_is_calibrated_afresh(tmp_path):
+    frame = registry(periods=10)
+    retrained = frame.date >= "2021-05-15"
+    frame["vendor"] = expit(np.log(frame.truth / (1 - frame.truth)) + np.where(retrained, -1.0, 1.0))
+    frame["release"] = np.where(retrained, "2.0", "1.0")
+    model = {"formula": None, "score": "vendor", "scale": "probability", "score_version": "release"}
+    project = Folder(tmp_path, frame, model=model)
+    assert "dynupdate revise" in project.attempt("run").err
+    assert "corrections do not apply" in project.do("revise", *WHO).out
+    project.decide("approve")
+    project.do("run")
+    assert [row["action"] for row in project.history()] == ["adaptive", "held", *["adaptive"] * 4]
+    assert risks(project, frame[retrained]).mean() == pytest.approx(frame.truth[retrained].mean(), rel=0.1)
+    assert np.isnan(risks(project, frame[~retrained].tail(20))).all()
