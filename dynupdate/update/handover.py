@@ -20,7 +20,7 @@ _YEARS = 5  # of patients, from whom a memory is begun
 
 
 def handed_over(updater: Updater, memory: Any, occasion: Occasion, *, same_sites: bool) -> Any:
-    """`memory` is the one that was stored with `occasion.period`, if any. With one, the result foretells the champion."""
+    """`memory` was stored with `occasion.period`. If there is one, the result foretells the champion."""
     equation, offsets = memory if isinstance(memory, sites.Memory) else (memory, None)
     if isinstance(updater, sites.WithSites):
         if offsets is None or not same_sites:
