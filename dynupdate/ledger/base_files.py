@@ -32,14 +32,7 @@ class BaseFiles:
     def __init__(self, uri: str, store: str | None = None) -> None:
         """Without `store`, it is the one that MLflow is set to."""
         self.uri, self._folder = uri, tempfile.TemporaryDirectory()
-        client, source = mlflow.MlflowClient(store, store), uri
-        # Given models:/, MLflow's download would ask the process's own store, whichever one it is told to use.
-        while source.startswith("models:/"):
-            name, _, number = source.removeprefix("models:/").partition("/")
-            if number:
-                source = client.get_model_version_download_uri(name, number)
-            else:
-                source = client.get_logged_model(name).artifact_location
+        source = _place_of(uri, mlflow.MlflowClient(store, store))
         found = mlflow.artifacts.download_artifacts(source, dst_path=self._folder.name, tracking_uri=store)
         self.path = Path(found)
 
@@ -108,3 +101,19 @@ class BaseFiles:
         if len(outputs) != len(inputs) or outputs.dtypes.iloc[position].kind not in "biuf":
             raise BaseError(f"the base {self.uri} does not give one number for each patient; log one that does")
         return outputs.iloc[:, position].to_numpy(dtype=np.float64, na_value=np.nan)
+
+
+def _place_of(uri: str, client: mlflow.MlflowClient) -> str:
+    """Where the files are. MLflow's download would look in the process's own store, whichever one it is told to use."""
+    scheme, _, rest = uri.partition(":/")
+    name, _, part = rest.partition("/")
+    if scheme == "models" and part:
+        return _place_of(client.get_model_version_download_uri(name, part), client)
+    if scheme == "models":
+        return str(client.get_logged_model(name).artifact_location)
+    if scheme != "runs":
+        return uri
+    run = client.get_run(name)
+    logged = [client.get_logged_model(each.model_id) for each in run.outputs.model_outputs]
+    named = sorted((model.creation_timestamp, model.artifact_location) for model in logged if model.name == part)
+    return str(named[0][1]) if named else f"{run.info.artifact_uri}/{part}"

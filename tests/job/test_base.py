@@ -156,6 +156,20 @@ def test_a_base_of_own_code_is_combined_with_a_predictor_and_quotes_nobody(folde
     assert "61.25" not in str(refusal.value)
 
 
+def test_each_way_to_name_a_logged_model_finds_it_in_the_configs_store(folder, monkeypatch):
+    monkeypatch.chdir(folder.folder)
+    mlflow.set_tracking_uri(folder.uri)
+    with mlflow.start_run(experiment_id=mlflow.create_experiment("training")) as run:
+        logistic, options = LogisticRegression().fit(EARLIER[NUMBERS], EARLIER.outcome), {"pip_requirements": []}
+        logged = mlflow.sklearn.log_model(logistic, name="model", registered_model_name="readmission", **options)
+    mlflow.set_tracking_uri(None)
+    digests = set()
+    for uri in (logged.model_uri, f"runs:/{run.info.run_id}/model", "models:/readmission/latest"):
+        folder.configure(model={"base": uri})
+        digests.add(bases.pin(load_config(folder.path)).digest)
+    assert len(digests) == 1 and not Path("mlflow.db").exists()
+
+
 @pytest.mark.parametrize(("result", "said"), [("risk > 0.3", "only 0 and 1"), ("100 * risk", "outside 0 to 1")])
 def test_a_base_that_gives_no_probability_is_refused(folder, result, said):
     register_own_code(folder, result)
