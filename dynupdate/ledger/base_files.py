@@ -114,6 +114,6 @@ def _place_of(uri: str, client: mlflow.MlflowClient) -> str:
     if scheme != "runs":
         return uri
     run = client.get_run(name)
-    logged = [client.get_logged_model(each.model_id) for each in run.outputs.model_outputs]
+    logged = [client.get_logged_model(each.model_id) for each in (run.outputs.model_outputs if run.outputs else ())]
     named = sorted((model.creation_timestamp, model.artifact_location) for model in logged if model.name == part)
     return str(named[0][1]) if named else f"{run.info.artifact_uri}/{part}"
