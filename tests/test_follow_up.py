@@ -54,6 +54,7 @@ def test_follow_up_that_was_closed_at_a_year_loses_nobody_in_a_leap_year(tmp_pat
 def test_a_competing_event_is_a_known_non_event_and_must_be_named(tmp_path):
     status = ["Dead"] * 20 + ["Retransplanted"] * 9 + ["Alive"] * 71
     frame = patients(4, 25).assign(status=status, days=[200] * 20 + [30] * 9 + [400] * 71)
+    frame["date"] = frame.date.sample(frac=1, random_state=0).to_numpy()
     registry = Registry(
         tmp_path,
         frame,
@@ -202,3 +203,12 @@ def test_the_stroke_trial_runs_from_its_days_of_follow_up(shared):
     tables["data"] |= {"days": "followup_days", "status": "died", "followed_until": date(1996, 12, 31)}
     study = dynupdate.compare(Config.model_validate(tables), strategies=["never"])
     assert study.labels[-1] == "1996Q2" and study.summary.observed_over_expected[0] == pytest.approx(1, abs=0.03)
+
+
+@pytest.mark.parametrize(("unit", "size"), [("months", 365.25 / 12), ("years", 365.25)])
+@pytest.mark.parametrize("whole", [np.floor, np.ceil])
+def test_whole_months_or_years_count_the_events_of_the_first_year(tmp_path, unit, size, whole):
+    frame = patients().assign(status="Dead", days=np.resize([5, 200, 350, 380, 600], 1200))
+    data = TIMES | {"days": None, unit: "followed"}
+    registry = Registry(tmp_path, frame.assign(followed=whole(frame.days / size)), data=data)
+    assert registry.rows()[" outcome"].mean() == pytest.approx(0.6)

@@ -31,7 +31,7 @@ class RowFlow:
 
     def breach(self, place: str, limit: float) -> str | None:
         """The problem, if more than the share `limit` of the rows is left out."""
-        if (count := sum(self.left_out.values())) <= limit * self.rows:
+        if not over_limit(count := sum(self.left_out.values()), self.rows, limit):
             return None
         causes = "; ".join(f"{cause} ({rows:,})" for cause, rows in self.left_out.items())
         return (
@@ -39,6 +39,12 @@ class RowFlow:
             "Correct the rows, or give the column a `map`, `fill`, `missing` or `range` under [data.columns]. "
             "A registered model learns a new level with `dynupdate revise`."
         )
+
+
+def over_limit(count: int, rows: int, limit: float) -> bool:
+    """In a small period, one or two rows pass any share by chance. A limit of 0 allows none."""
+    by_chance = min(2, rows / 3) if limit else 0
+    return count > max(limit * rows, by_chance)
 
 
 def check_memory(rows: int, encoding: Encoding) -> None:

@@ -50,7 +50,10 @@ def read_follow_up(
     else:
         cause = _causes(*columns[data.status], data, findings)
         if unit := next((unit for unit in DURATIONS if unit in data.roles), None):
-            days = _in_days(_duration(*columns[data.roles[unit]], unit, data, findings), unit, arrived)
+            duration = _duration(*columns[data.roles[unit]], unit, data, findings)
+            days = _in_days(duration, unit, arrived)
+            if unit != "days" and _in_completed_units(duration[cause == EVENT]):
+                days[cause == EVENT] += 1  # so that an event at 12 months is past a year
         else:
             days = _days_to_last_contact(data, dates, findings)
         if data.competing is None:
@@ -130,6 +133,12 @@ def _days_to_last_contact(data: DataSettings, dates: Mapping[str, Days], finding
     days: Floats = (dates[data.last_contact or ""] - dates[data.date]) / _DAY
     findings.add(days < 0, f"`{data.last_contact}` is before `{data.date}`; correct one of them.")
     return days
+
+
+def _in_completed_units(times_to_events: Floats) -> bool:
+    """Whole numbers from 0, as against fractions, or the number of the month in which the event came."""
+    known = times_to_events[~np.isnan(times_to_events)]
+    return bool((known == 0).any() and (known % 1 == 0).all())
 
 
 def _in_days(duration: Floats, unit: str, arrived: Days) -> Floats:

@@ -22,9 +22,13 @@ _LONGEST_LAG = 2  # years
 def events_reach(extract: Extract, calendar: Calendar, until: date) -> date:
     """The day up to which events are complete, by their calendar dates: `until`, unless they fall silent before it."""
     horizon = int(calendar.horizon.mean_days) + 1
-    span, end = horizon + 365 * _YEARS, np.datetime64(until)
+    follow_ups = [cohort.follow_up for cohort in extract.cohorts.values()]
+    with_event = (each[(each.cause == EVENT) & (each.days <= horizon)] for each in follow_ups)
+    lasts = [(each.arrival + each.days.astype("m8[D]")).max() for each in with_event if len(each.days)]
+    # However long the silence, the years looked at must hold the events before it.
+    span, end = horizon + 365 * _YEARS, min([np.datetime64(until), max(lasts, default=np.datetime64(until)) + 730])
     arrivals, events, delays = np.zeros(span + 1), np.zeros(span + 1), np.zeros(horizon + 1)
-    for follow_up in (cohort.follow_up for cohort in extract.cohorts.values()):
+    for follow_up in follow_ups:
         day = span - (end - follow_up.arrival).astype(np.intp)  # 0 is the first day looked at
         inside = (day >= 0) & (day <= span)
         event = inside & (follow_up.cause == EVENT) & (follow_up.days <= np.minimum(horizon, span - day))
@@ -47,7 +51,7 @@ def events_reach(extract: Extract, calendar: Calendar, until: date) -> date:
     if evidence < _EVIDENT:
         return until
     thin, evidence = lagging(span + 1 - silent, _THIN)
-    return until - timedelta(silent + (min(thin, silent) if evidence > 1 else 0))
+    return date.fromisoformat(str(end)) - timedelta(silent + (min(thin, silent) if evidence > 1 else 0))
 
 
 class Filling(Part):

@@ -1,11 +1,12 @@
 """Which periods may be learnt from, and why the next one may not."""
 
 from dataclasses import dataclass
-from datetime import date
+from datetime import date, timedelta
 
 import numpy as np
 
 from dynupdate.config.data import DataSettings
+from dynupdate.data.contract import over_limit
 from dynupdate.data.extract import Extract, Tally
 from dynupdate.data.lag import Filling, events_reach
 from dynupdate.periods import DAYS_A_MONTH, MONTHS, Calendar, Span
@@ -36,7 +37,9 @@ class Reach:
 def reach_of(extract: Extract, data: DataSettings, calendar: Calendar, as_of: date, before: Filling) -> Reach:
     stated = as_of if data.followed_until == "today" else data.followed_until or extract.followed
     filling, reaches = before.after(extract.tallies, calendar, min(stated, as_of)), {}
-    if data.timed and (day := events_reach(extract, calendar, min(stated, date.today()))) < min(stated, date.today()):
+    until = min(stated, date.today())
+    unit = timedelta(366 if data.years else 31 if data.months else 0)  # whole units date an event early
+    if data.timed and (day := events_reach(extract, calendar, until)) < until - unit:
         months = round((stated - day).days / DAYS_A_MONTH)
         reaches[day] = f"events thin out from about {day:%B %Y}, {months} months before the data end"
     if filling.lag:
@@ -70,7 +73,7 @@ def first_waiting(
                 f"it matured on {matures}, but the data's follow-up ends before that; refresh the extract, or set "
                 "`followed_until` to the day up to which outcomes are complete"
             )
-        elif empty > data.max_unknown * rows:
+        elif over_limit(empty, rows, data.max_unknown):
             cause = f"the outcome is empty for {empty:,} of {rows:,} patients; fill it in, or raise `reporting_delay`"
         elif lost >= _FEW_LOST and event_free - lost < _LEAST_FOLLOWED * event_free:
             cause = (

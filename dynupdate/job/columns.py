@@ -55,25 +55,42 @@ def _departures(
     for period in (each for each in extract.cohorts if since <= each < periods.stop):
         cohort, label = extract.cohorts[period], config.calendar.label(period)
         recent.append((column.numbers(cohort.columns[column.name]), cohort.follow_up.arrival))
-        while sum(np.isfinite(values).sum() for values, _ in recent[1:-1]) >= _ENOUGH:
+        while len(recent) > 3 and sum(np.isfinite(values).sum() for values, _ in recent[1:-1]) >= _ENOUGH:
             recent.pop(0)
         if period not in periods or period in shifts:
             continue
-        if found := _departure(column, recent, shifted=any(shift < period for shift in shifts)):
+        shifted = any(shift < period for shift in shifts)
+        otherwise = (
+            f'If the patients have really changed, set `shifted_in = ["{label}"]` in [data.columns.{column.name}].'
+        )
+        if found := _departure(column, recent, shifted=shifted):
             problem = (
                 f"{label}: {found.against(origin)}. {found.suspicion}: convert it back in the extract, or declare the "
                 f"change in [[data.conversions]] and run `dynupdate revise`; for a retrained score, run it with "
-                f"--trained-until. If the patients have really changed, set "
-                f'`shifted_in = ["{label}"]` in [data.columns.{column.name}].'
+                f"--trained-until. {otherwise}"
             )
             yield period, problem
+        elif not shifted and _stuck(column, recent[-1][0]):
+            problem = f"{label}: `{column.name}` has one value for every patient, which may be a default; restore it."
+            yield period, f"{problem} {otherwise}"
+
+
+def _stuck(column: Column, values: Floats) -> bool:
+    """A flag or a count may really fall out of use; a measurement that varied cannot."""
+    varied = column.usual and column.usual.most[0] < column.usual.typical < column.usual.most[1]
+    known = values[np.isfinite(values)]
+    return bool(varied and column.kind not in ("flag", "count") and len(known) >= _ENOUGH / 2 and np.ptp(known) == 0)
 
 
 def _departure(column: Column, recent: list[tuple[Floats, Days]], *, shifted: bool) -> Departure | None:
     """Of the last of these periods. One that is too small to show anything is also taken together with the others."""
     *earlier, (values, arrival) = recent
-    before = next((each for each, _ in reversed(earlier) if np.isfinite(each).any()), None)
-    found = departure(column, values, arrival, before, shifted=shifted)
+    # A change in the middle of the period before shows only against the one before that.
+    befores: list[Floats | None] = [each for each, _ in reversed(earlier) if np.isfinite(each).any()]
+    befores = befores[: 1 if shifted else 2] or [None]
+    found = next(
+        filter(None, (departure(column, values, arrival, b, shifted=shifted) for b in befores)), None
+    )
     if found or shifted or np.isfinite(values).sum() >= _ENOUGH:
         return found
     pooled, arrivals = (np.concatenate(parts) for parts in zip(*recent, strict=True))

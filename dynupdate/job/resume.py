@@ -46,7 +46,9 @@ def resume(ledger: Ledger, intake: Intake, updater: Updater, period: int, relear
         last, *decisions = line[places[period - 1] : end]
         held = last.registers and last.champion != last.number
         confirmed = held and any(_takes(last, entry) for entry in decisions)
-        return replace(state, overruled=overruled, confirmed=confirmed)
+        rejected = held and any(entry.kind == "reject" and entry.revision == last.revision for entry in decisions)
+        screen = surprise.dismiss(state.screen) if rejected and state.screen else state.screen
+        return replace(state, overruled=overruled, confirmed=confirmed, screen=screen)
 
     for again in range(first, period):
         serving = ((date.min, ledger.model(line[places[again] - 1].champion)),)
@@ -74,7 +76,7 @@ def _across_designs(ledger: Ledger, intake: Intake, start: Entry, state: State) 
     return replace(
         state,
         memory=handed_over(updater, memory, occasion, same_sites=stored_by.site == config.model.site),
-        screen=before._replace(shift=fresh.shift, variance=fresh.variance),
+        screen=before._replace(shift=fresh.shift, variance=fresh.variance, earlier=fresh.earlier),
     )
 
 

@@ -76,7 +76,7 @@ def test_a_retrained_score_stops_the_run(tmp_path):
     overstated = frame.assign(score=expit(np.log(frame.score / (1 - frame.score)) + 1.2))
     model = {"formula": None, "score": "score", "scale": "probability"}
     refusal = Registry(tmp_path, altered(overstated, "score", "2021-04-01", frame.score), model=model).refusal()
-    assert refusal.startswith("2021Q2: `score`") and "retrained" in refusal
+    assert "2021Q2: `score`" in refusal and "2021Q1" not in refusal and "retrained" in refusal
 
 
 def test_a_real_jump_goes_on_once_it_is_declared(tmp_path):

@@ -169,3 +169,47 @@ def test_a_lone_patient_changes_nothing_until_others_have_joined_them(tmp_path):
     projects[0].do("backfill", "--through", "2021Q3")
     rows = projects[0].history()
     assert [row["patients"] for row in rows] == [400, 0, 401] and "join the next" in rows[1]["reason"]
+
+
+def test_a_flip_is_held_in_a_small_registry(tmp_path):
+    frame, rng = patients(14, 60), np.random.default_rng(0)
+    died = rng.random(len(frame)) < 1 / (1 + np.exp(0.8 - 0.08 * (frame.age - 60)))
+    project = Folder(tmp_path, frame.assign(outcome=(died ^ (frame.date >= "2021-10-01")).astype(int)))
+    project.do("backfill", "--through", "2023Q1")
+    assert actions(project)[3:] == ["held"] * 6
+
+
+def test_a_sound_feed_is_no_surprise_after_a_broken_end_of_the_baseline(tmp_path):
+    project = Folder(tmp_path, spoilt(["2020Q3", "2020Q4"]), update={"strategy": "intercept", "window": 1})
+    project.do("backfill", "--through", "2021Q2")
+    assert actions(project) == ["intercept"] * 2
+
+
+def test_a_rejected_surprise_does_not_confirm_itself(tmp_path):
+    lasting = spoilt(QUARTER[QUARTER >= "2021Q2"].unique(), 0.26)
+    left, rejected = (Folder(tmp_path / name, lasting, update={"strategy": "intercept"}) for name in "ab")
+    rejected.do("backfill", "--through", "2021Q4")
+    rejected.decide("reject")
+    for project in (left, rejected):
+        project.do("backfill", "--through", "2022Q1")
+    assert (actions(left)[-1], actions(rejected)[-1]) == ("intercept", "held")
+
+
+def test_a_register_that_stopped_years_ago_is_noticed(tmp_path):
+    frame = patients(26, 150)
+    died = (frame.date + pd.Timedelta(days=10)).where((frame.outcome == 1) & (frame.date < "2021-07-01"))
+    project = Folder(tmp_path, frame.assign(died=died), data={"event_date": "died"}, model={"baseline_until": "2022Q4"})
+    assert "its outcomes are late" in project.do("check").out
+
+
+def test_a_measurement_that_sticks_at_one_value_stops_the_run(tmp_path):
+    project = Folder(tmp_path, FRAME.assign(age=FRAME.age.mask(QUARTER >= "2021Q3", 60)))
+    assert "2021Q3: `age` has one value for every patient" in project.attempt("check").err
+
+
+def test_one_bad_row_does_not_stop_a_small_period(tmp_path):
+    frame = FRAME[(QUARTER != "2021Q2") | FRAME.index.isin(range(2000, 2008))]
+    frame = frame.assign(age=frame.age.mask(frame.index == 2000), outcome=frame.outcome.mask(frame.index == 2001))
+    project = Folder(tmp_path, frame)
+    project.do("backfill", "--through", "2021Q3")
+    assert [row["patients"] for row in project.history()] == [400, 6, 400]
