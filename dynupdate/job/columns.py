@@ -88,9 +88,7 @@ def _departure(column: Column, recent: list[tuple[Floats, Days]], *, shifted: bo
     # A change in the middle of the period before shows only against the one before that.
     befores: list[Floats | None] = [each for each, _ in reversed(earlier) if np.isfinite(each).any()]
     befores = befores[: 1 if shifted else 2] or [None]
-    found = next(
-        filter(None, (departure(column, values, arrival, b, shifted=shifted) for b in befores)), None
-    )
+    found = next(filter(None, (departure(column, values, arrival, b, shifted=shifted) for b in befores)), None)
     if found or shifted or np.isfinite(values).sum() >= _ENOUGH:
         return found
     pooled, arrivals = (np.concatenate(parts) for parts in zip(*recent, strict=True))

@@ -192,7 +192,7 @@ def test_a_rejected_surprise_does_not_confirm_itself(tmp_path):
     rejected.decide("reject")
     for project in (left, rejected):
         project.do("backfill", "--through", "2022Q1")
-    assert (actions(left)[-1], actions(rejected)[-1]) == ("intercept", "held")
+    assert ["surprising" in project.history()[-1]["reason"] for project in (left, rejected)] == [False, True]
 
 
 def test_a_register_that_stopped_years_ago_is_noticed(tmp_path):
