@@ -16,6 +16,7 @@ import pyarrow as pa
 from dynupdate.config import Config, load_config
 from dynupdate.data.spreadsheet import csv_chunks
 from dynupdate.errors import InputError
+from dynupdate.export import write_export
 from dynupdate.files import write_file
 from dynupdate.job import queries
 from dynupdate.job.check import Check, check
@@ -215,12 +216,24 @@ class Project:
         return scorer.summary(risks)
 
     def export(
-        self, *, version: int | None = None, on: Day | None = None, out: str | Path | None = None
+        self,
+        *,
+        version: int | None = None,
+        on: Day | None = None,
+        out: str | Path | None = None,
+        dialect: str | None = None,
+        table: str | None = None,
     ) -> pd.DataFrame:
-        """The table of coefficients, which `coefficients` in a config reads back. Arguments are as for `predict`."""
+        """The table of coefficients, which `coefficients` in a config reads back. The version is as for `predict`.
+
+        An `out` that ends in .sql, .R, .pmml or .xlsx gets the whole model, and any other gets the table as CSV.
+        SQL is written in `dialect`, and scores `table`.
+        """
         config = self.config
         version, model = _model(config, version, on)
         _refuse_to_overwrite_input(config, out)
+        if write_export(model, version, config.name, None if out is None else Path(out), dialect, table):
+            out = None
         return _delivered(pa.table(coefficient_table(model)).to_pandas(), version, out)
 
     def report(self, out: str | Path = "report.html") -> Path:

@@ -10,6 +10,7 @@ import typer
 import dynupdate
 from dynupdate.cli import (
     data_commands,
+    export_command,
     job_commands,
     predict_command,
     record_commands,
@@ -30,6 +31,7 @@ app = typer.Typer(
 )
 for commands in (
     data_commands,
+    export_command,
     predict_command,
     job_commands,
     record_commands,

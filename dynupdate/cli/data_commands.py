@@ -1,15 +1,14 @@
-"""The commands that read a user's files or write one: init, check and export."""
+"""The commands that read a user's files or write one: init and check."""
 
 import io
 import sys
 from datetime import date
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 import dynupdate
-from dynupdate.cli.terminal import DEFAULT_CONFIG, AsOf, ConfigPath, note, say, table
+from dynupdate.cli.terminal import DEFAULT_CONFIG, AsOf, ConfigPath, say, table
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -22,7 +21,6 @@ Version = Annotated[int | None, typer.Option(help="This version, instead of the 
 On = Annotated[
     date | None, typer.Option(parser=date.fromisoformat, metavar="YYYY-MM-DD", help="The model in force on this day.")
 ]
-Out = Annotated[Path | None, typer.Option(help="Write to this file instead of standard output.")]
 
 
 @app.command()
@@ -81,16 +79,6 @@ def _show_check(result: "Check") -> None:
             say(f"`{column.name}` is a number.")
     for text in result.notes:
         say(text)
-
-
-@app.command()
-def export(config: ConfigPath = DEFAULT_CONFIG, version: Version = None, on: On = None, out: Out = None) -> None:
-    """Write the equation as a CSV table of coefficients, which `coefficients` in a config reads back."""
-    project = dynupdate.Project(config)
-    coefficients = project.export(version=version, on=on, out=out)
-    if out is None:
-        print_csv(coefficients)
-    note(f'Version {coefficients.attrs["version"]} of "{project.config.name}".')
 
 
 def print_csv(rows: "pd.DataFrame") -> None:
