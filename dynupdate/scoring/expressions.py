@@ -75,7 +75,7 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "log10": lambda x: np.log10(x),
     "sqrt": lambda x: np.sqrt(x),
     "square": lambda x: x * x,
-    "power": lambda x, exponent: np.power(x, exponent),
+    "power": lambda x, exponent: np.power(x + 0.0, exponent),
     "minimum": lambda x, y: np.minimum(x, y),
     "maximum": lambda x, y: np.maximum(x, y),
     "clip": lambda x, low, high: np.clip(x, low, high),
@@ -91,8 +91,8 @@ _ARITHMETIC: dict[type, Callable[..., Any]] = {
     ast.Add: np.add,
     ast.Sub: np.subtract,
     ast.Mult: np.multiply,
-    ast.Div: np.divide,
-    ast.Pow: np.power,
+    ast.Div: lambda x, y: np.divide(x, y + 0.0),  # adding 0 makes -0 into 0, so both give the same infinity
+    ast.Pow: FUNCTIONS["power"],
     ast.USub: np.negative,
     ast.UAdd: np.positive,
 }

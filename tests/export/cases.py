@@ -63,7 +63,7 @@ def simulated(size, random):
             "age": (60 + 7 * related()).round(),
             "urea": np.exp(1.5 + 0.3 * related()),
             RATE: (85 + 10 * related()).round(),
-            "excess": (1.5 * related()).round() + 0.0,
+            "excess": (1.5 * related()).round(),
             "visits": random.poisson(2, size).astype(float),
             "vendor": (1 / (1 + np.exp(-2 * related()))).round(2),
             "smoker": (related() > 0.5).astype(float),

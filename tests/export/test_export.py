@@ -65,7 +65,17 @@ def test_the_dialects_that_are_not_run_parse_as_one_select(tmp_path, dialect):
     "expression",
     [
         *("minimum(1 / x, 5)", "maximum(log(x), -2)", "exp(-1 / x)", "1 / log(x)", "x * log(x)", "1 / x - 1 / x"),
-        *("log(1 / x)", "x ** 0.5 >= 2", "x ** x", "(-2) ** x", "where(x > 0, log(x), 0)", "log(x) > 0", "exp(x * 99)"),
+        *(
+            "log(1 / x)",
+            "x ** 0.5 >= 2",
+            "x ** x",
+            "minimum(1 / -x, 5)",
+            "minimum((-x) ** -1, 5)",
+            "(-2) ** x",
+            "where(x > 0, log(x), 0)",
+            "log(x) > 0",
+            "exp(x * 99)",
+        ),
     ],
 )
 def test_infinities_and_undefined_values_go_as_in_predict(tmp_path, expression):
