@@ -126,9 +126,14 @@ class Gatherer:
         amounts = [found[1] for label in self.codes if (found := _DRESSED.fullmatch(label))]
         return len(set(amounts)) > _MOST_DOSES and len(amounts) > len(self.codes) * 2 / 3
 
-    def columns(self, parts: Iterable[Cells]) -> list[Any]:
-        """Each part for a DataFrame: floats, floats with the odd word among them, or categories."""
+    def columns(self, parts: Iterable[Cells], mapped: Iterable[str] = ()) -> list[Any]:
+        """Each part for a DataFrame: floats, floats with the odd word among them, or categories.
+
+        A word that is `mapped` is kept, even if it could stand for a missing number, as "none" could.
+        """
         labels, words = np.array([*self.codes, ""], dtype=object), np.append(self.words, False)
+        if kept := NO_NUMBER.intersection(map(key_of, mapped)) - {""}:
+            words |= [key_of(label) in kept for label in labels]
         if not self.numeric:
             dtype = pd.CategoricalDtype(pd.Index(labels[labels != ""], dtype="str"))
             codes = np.where(labels == "", -1, np.cumsum(labels != "") - 1).astype(np.int32)

@@ -238,7 +238,8 @@ class _Reading:
             cells = joined(parts)
             parts.clear()
             pa.default_memory_pool().release_unused()
-            pieces = gatherer.columns(cells[place] for place in places)
+            mapped = self.data.codes_in(name).difference(self.data.missing_in(name))
+            pieces = gatherer.columns((cells[place] for place in places), mapped)
             for table, piece in zip(columns.values(), pieces, strict=True):
                 table[name] = piece
         cohorts = {}

@@ -24,8 +24,12 @@ def predictor_frames(
         Gatherer(name, decimal, text=is_category, number=not is_category)
         for name, is_category in columns_read(model).items()
     ]
+    maps = {column.name: dict(column.rules.map) for column in model.encoding.columns}
     for batch in batches:
-        columns = {each.name: each.columns([each.read(batch.columns[each.name])])[0] for each in gatherers}
+        columns = {
+            each.name: each.columns([each.read(batch.columns[each.name])], maps.get(each.name, ()))[0]
+            for each in gatherers
+        }
         yield batch, pd.DataFrame(columns, index=range(len(batch.rows)), copy=False)
     if doubts := doubts_about_numbers(gatherers):
         raise InputError(*doubts)

@@ -83,6 +83,13 @@ def test_infinities_and_undefined_values_go_as_in_predict(tmp_path, expression):
     assert_equal(in_sqlite(case, tmp_path), case.expected)
 
 
+def test_a_mapped_word_is_no_gap_even_if_it_looks_like_one(tmp_path):
+    column = Column("pain", rules=Rules(map=(("none", "0"), ("-", "0"), ("mild", "1")), fill="2"))
+    case = Case("words", one_term("pain", column), pd.DataFrame({"pain": ["None", "-", "0", "mild", "NA"]}))
+    assert case.expected.risk.tolist() == pytest.approx(1 / (1 + np.exp(1 - 0.5 * np.array([0, 0, 0, 1, 2]))))
+    assert_equal(in_sqlite(case, tmp_path), case.expected)
+
+
 def test_many_gaps_are_solved_together(tmp_path):
     case = with_learnt_fills(12)
     assert_equal(in_sqlite(case, tmp_path), case.expected)
