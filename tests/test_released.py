@@ -14,6 +14,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import mlflow
+import numpy as np
 import pandas as pd
 import pytest
 import yaml
@@ -192,6 +193,25 @@ def test_a_released_store_opens_whole_and_goes_on(made, name):
     assert [key for key, content in before.items() if after.get(key) != content] == []
     for version, then in release.shown["versions"].items():
         assert_keeps(risks(store, "--version", version), then["risks"], f"version {version}")
+
+
+def test_a_released_store_can_be_revised(source, tmp_path):
+    with released.command_line(source, tmp_path / "installed") as cli:
+        store = released.adaptive_with_subgroups(tmp_path / "store", cli)
+    store.cli = attempt
+    first = risks(store, "--version", 1)
+    store.configure(model={"formula": "age + sex + age:sex"})
+    store.decide("revise")
+    store.backfill("2022Q1")
+    old, new = (store.equation(version) for version in map(store.aliases().get, ("champion", "challenger")))
+    assert old.encoding.names != new.encoding.names
+    store.decide("approve")
+    store.backfill("2022Q2")
+    assert store.equation().encoding == new.encoding
+    assert np.mean(risks(store)) == pytest.approx(store.frame.outcome.tail(800).mean(), abs=0.07)
+    store.decide("rollback", "--to", 1)
+    store.backfill("2022Q3")
+    assert "rows-changed" not in store.alerts() and risks(store, "--version", 1) == first
 
 
 def run(language, text):

@@ -9,6 +9,7 @@ from dynupdate.scoring.model import Model
 from dynupdate.stats.logistic import Floats
 from dynupdate.update import sites
 from dynupdate.update.adaptive import Adaptive, effects
+from dynupdate.update.adaptive.bank import Bank
 from dynupdate.update.adaptive.filters import forecast, start, trend_share
 from dynupdate.update.adaptive.memory import Memory
 from dynupdate.update.bend import bend_covariance
@@ -46,7 +47,11 @@ def _adaptive(old: Memory | None, occasion: Occasion) -> Memory:
         return memory
     if memory.scale.any():
         covariance = _covariance(memory, Rows.joined(periods), champion)
-        memory = replace(memory, effects=effects.begin(covariance, champion.vector[1:] * memory.scale))
+        if champion.covariance is not None and old.scale.any():  # it is a forecast's, and so wider than a memory's
+            forecast_variances = np.diag(forecast(old, occasion.lead).covariance)[1:] * old.scale**2
+            covariance *= min(np.trace(effects.current(old.effects)[1]) / forecast_variances.sum(), 1)
+        bank = effects.begin(covariance, champion.vector[1:] * memory.scale)
+        memory = replace(memory, effects=Bank(old.effects.weights, bank.means, bank.covariances))
     memory = replace(memory, intercept=old.intercept, just_adopted=False)
     ahead = forecast(memory, occasion.lead, occasion.policy.interval, trend_share(past.calendar.horizon))
     return replace(memory, origin=2 * champion.vector - ahead.coefficients)

@@ -79,6 +79,32 @@ def test_a_kill_at_every_write(tmp_path, store, prepare):
     assert project.snapshot() == calm.snapshot()
 
 
+def revising(folder):
+    project = monthly(folder)
+    project.configure(model={"formula": "age"})
+    project.do(*next_period(project, 0))
+    project.configure(model={"formula": "age + sex"})
+    return project
+
+
+def test_kills_and_races_through_a_revision(tmp_path):
+    """Each command is killed at ever later writes until it gets through; in another store, two of it race."""
+    project, raced, calm = (revising(tmp_path / name) for name in ("killed", "raced", "calm"))
+    commands = [["revise", *WHO, "a new predictor"], next_period(project, 1), ["approve", *WHO, "agreed"]]
+    for command in [*commands, next_period(project, 2)]:
+        old = project.aliases()["champion"]
+        calm.do(*command)
+        for write in itertools.count(1, 2):
+            code = finish(victim.start(project, *command, fault_at=write))
+            assert project.aliases()["champion"] in (old, calm.aliases()["champion"])
+            if code != -signal.SIGKILL:
+                break
+        assert code == 0 and write >= 5
+        assert [finish(each) for each in [victim.start(raced, *command) for _ in range(2)]] == [0, 0]
+    assert "sex[male]" in calm.equation().named
+    assert project.snapshot() == raced.snapshot() == calm.snapshot()
+
+
 def test_a_kill_at_every_write_of_the_first_run(tmp_path, store):
     command, calm = ["backfill", "--through", "2000-04"], monthly(tmp_path / "calm")
     calm.do(*command)
