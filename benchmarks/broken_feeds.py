@@ -123,7 +123,7 @@ def main() -> None:
                 max(outside),
                 np.count_nonzero(outside),
             ]
-            print("", name, *figures, f"{last.min():.2f} to {last.max():.2f} |", sep=" | ", flush=True)
+            print(f"| {name}", *figures, f"{last.min():.2f} to {last.max():.2f} |", sep=" | ", flush=True)
 
 
 if __name__ == "__main__":

@@ -32,7 +32,7 @@ from dynupdate.model.baseline import Baseline
 from dynupdate.model.contract import learn_contract
 from dynupdate.model.published import Published
 from dynupdate.monitor.case_mix import Reference
-from dynupdate.monitor.levels import check_levels
+from dynupdate.monitor.levels import check_leading_zeros, check_levels
 from dynupdate.update.batches import too_few
 
 if TYPE_CHECKING:
@@ -113,6 +113,8 @@ def read(
         extract = small_periods.joined(extract, moves)
     for column in config.review.group_columns:
         check_levels(column, [cohort.columns for cohort in extract.cohorts.values()])
+    if config.review.site:
+        check_leading_zeros(config.review.site, [cohort.columns for cohort in extract.cohorts.values()])
     return extract
 
 

@@ -7,6 +7,7 @@ from dynupdate.config import Config
 from dynupdate.errors import InputError
 from dynupdate.job.pairing import InForce
 from dynupdate.job.plan import Request, pull
+from dynupdate.job.position import check_extract_reaches_back
 from dynupdate.job.queries import existing
 from dynupdate.job.records import score_period
 from dynupdate.monitor.levels import NOT_RECORDED
@@ -29,6 +30,7 @@ def site_table(config: Config, data: pd.DataFrame | None = None) -> pd.DataFrame
         work = pull(config, Request(data=data, dry=True), ledger).work
         if not (work and work.before and work.before.evaluation):
             raise InputError("No period after the baseline is recorded yet; `dynupdate status` says what waits.")
+        check_extract_reaches_back(config, ledger.history.line, work.intake.extract, config.baseline_until + 1)
         in_force = InForce(config, ledger, work.intake, data)
         parts = [
             _sums(score_period(in_force, period, ledger.state_at(calendar.start(period))), column)
@@ -42,7 +44,8 @@ def site_table(config: Config, data: pd.DataFrame | None = None) -> pd.DataFrame
         low, high = funnel.limits(OUTER)
         judged = {"shrunken_ratio": funnel.shrunken, "low_limit": low, "high_limit": high, "outlier": funnel.outliers}
         table = table.join(pd.DataFrame(judged, known.index).replace(np.inf, np.nan))
-    alarms = {key: calendar.label(period) for key, (period, _) in work.before.evaluation.carried.sites.rang.items()}
+    rang = carried.sites.rang if (carried := work.before.evaluation.carried).site_column == column else {}
+    alarms = {key: calendar.label(period) for key, (period, _) in rang.items()}
     table = table.assign(last_alarm=[alarms.get(key, "") for key in table.index]).reindex(columns=_COLUMNS)
     return table.assign(outlier=table["outlier"].astype(object).fillna("")).reset_index(drop=True)
 

@@ -49,3 +49,17 @@ def check_levels(column: str, frames: Collection[pd.DataFrame]) -> None:
             f"[review] groups patients by `{column}`, which has {count} different values in {rows:,} rows, like an id "
             "or a measurement. Name a column of categories instead, or band this one in the extract."
         )
+
+
+def check_leading_zeros(column: str, frames: Collection[pd.DataFrame]) -> None:
+    """A spreadsheet drops them, which would split each site in two. Codes that are in use side by side differ."""
+    periods: dict[str, set[int]] = {}
+    for period, frame in enumerate(frames):
+        for label in frame[column].dropna().unique():
+            periods.setdefault(str(label), set()).add(period)
+    padded = [label for label in periods if label.startswith("0") and label.isdigit() and label.lstrip("0") in periods]
+    if sum(len(periods[label] & periods[label.lstrip("0")]) <= 1 for label in padded) > 1:
+        raise InputError(
+            f"The codes in `{column}` have leading zeros in some periods and not in others, so each site would count "
+            "twice. Export the column as text."
+        )

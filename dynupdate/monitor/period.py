@@ -14,7 +14,7 @@ from dynupdate.monitor.profile import WATCHED, Profile
 from dynupdate.monitor.sites import SiteWatch, at_the_registrys_level
 from dynupdate.stats.logistic import Floats
 from dynupdate.stats.metrics import Measure, Sample, measures, undefined_because
-from dynupdate.update.batches import FEWEST, Groups, Positions, Queue, release, too_few
+from dynupdate.update.batches import FEWEST, Groups, Positions, Queue, mostly_followed, release, too_few
 from dynupdate.update.target import Rows
 
 _GROUPS, _LEVEL_GROUPS = 100, 20
@@ -47,6 +47,7 @@ class Carried(Part):
     waiting_since: int | None = None  # the first period that is in no pooled figure yet
     queues: dict[str, Queue] = Field(default_factory=dict)  # by column
     sites: SiteWatch = SiteWatch()
+    site_column: str | None = None  # which `sites` watches
 
     def queue(self, column: str | None, period: int) -> Queue:
         """None is everyone."""
@@ -88,12 +89,13 @@ def evaluate(
     def waited(column: str | None) -> list[Scored]:
         return [scored(each) for each in before.queue(column, period).periods_to_read(period, per_year)]
 
-    levels, queues, sites = {}, {}, before.sites
+    levels, queues, sites = {}, {}, before.sites if before.site_column == settings.site else SiteWatch()
     for column in settings.group_columns:
         periods, is_site = waited(column), column == settings.site
         batches, queues[column] = release([each.groups[column] for each in periods], before.queue(column, period))
         labels = {key: label for each in periods for key, label in each.levels[column].spellings.items()}
         samples = _joined(periods, [each.pooled_risks if is_site else each.risks for each in periods])
+        batches = {key: rows for key, rows in batches.items() if mostly_followed(samples["in_force"].censoring[rows])}
         levels[column] = {
             labels[key]: {model: Profile.of(_part(each, rows), _LEVEL_GROUPS) for model, each in samples.items()}
             for key, rows in batches.items()
@@ -125,6 +127,7 @@ def evaluate(
             waiting_since=None if everyone else next((each.period for each in periods if len(each.rows)), None),
             queues=queues,
             sites=sites,
+            site_column=settings.site,
         ),
     )
 

@@ -45,7 +45,8 @@ class Funnel:
         telling = self.centre * self.expected >= 1
         if (count := int(telling.sum())) < _FEWEST_FOR_SPREAD:
             return 0.0
-        scores, cut = np.sort(self._scores[telling]), max(1, int(_WINSORISED * count))
+        # Two outliers must not hide each other, even among a few institutions.
+        scores, cut = np.sort(self._scores[telling]), max(min(2, count // 4), int(_WINSORISED * count))
         # Winsorising shrinks even a normal sample's variance, to `kept`.
         tail = (cut + 0.625) / (count + 0.25)
         edge = -NormalDist().inv_cdf(tail)

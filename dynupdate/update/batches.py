@@ -18,6 +18,7 @@ from pydantic import Field
 
 from dynupdate.documents import Part
 from dynupdate.scoring.columns import FEWEST as FEWEST
+from dynupdate.stats.logistic import Floats
 from dynupdate.update.target import Rows
 
 LONGEST_WAIT = 5  # years; a patient who is in no batch by then never is
@@ -26,6 +27,11 @@ Positions = NDArray[np.intp]
 
 def too_few(*patients: float) -> bool:
     return any(0 < count < FEWEST for count in patients)
+
+
+def mostly_followed(weights: Floats) -> bool:
+    """Those who were lost have no weight, so a batch that is nearly all lost would describe the one or two left."""
+    return int(np.count_nonzero(weights)) > FEWEST / 2
 
 
 class Queue(Part):

@@ -124,11 +124,16 @@ def _too_large(proposal: Proposal, occasion: Occasion, trail: Trail) -> str | No
 
 
 def _too_large_for_a_site(proposal: Proposal, occasion: Occasion) -> str | None:
-    """One site's broken feed hardly moves the mean. A site's first offset has none to be compared with."""
+    """One site's broken feed hardly moves the mean. A new site may be as far out as the spread makes likely."""
     before, limit = occasion.champion.sites, occasion.policy.max_shift
-    if not (before and proposal.sites and proposal.sites.spread):  # a study's unshrunken offsets jump by chance
+    if not (
+        before and before.offsets and proposal.sites and proposal.sites.spread
+    ):  # a study's unshrunken offsets jump by chance
         return None
-    moves = {site: move for site, move in proposal.sites.moves_from(before).items() if site in before.by_name}
+    moves = proposal.sites.moves_from(before)
+    moves = {
+        site: move for site, move in moves.items() if site in before.by_name or abs(move) > 3 * (before.spread or 0)
+    }
     site = max(moves, key=lambda each: abs(moves[each]), default=None)
     if site is None or abs(moves[site]) <= limit:
         return None

@@ -186,7 +186,7 @@ def test_a_sound_feed_is_no_surprise_after_a_broken_end_of_the_baseline(tmp_path
 
 
 def test_a_rejected_surprise_does_not_confirm_itself(tmp_path):
-    lasting = spoilt(QUARTER[QUARTER >= "2021Q2"].unique(), 0.26)
+    lasting = spoilt(QUARTER[QUARTER >= "2021Q2"].unique(), 0.37)
     left, rejected = (Folder(tmp_path / name, lasting, update={"strategy": "intercept"}) for name in "ab")
     rejected.do("backfill", "--through", "2021Q4")
     rejected.decide("reject")

@@ -124,3 +124,22 @@ def test_a_period_that_joined_the_next_is_counted_once(tmp_path):
     project.do("backfill")
     assert Project(project.path).sites().patients.tolist() == frame[600:].sex.value_counts().sort_index().tolist()
     assert "These figures cover" not in report(project)
+
+
+def test_codes_that_lose_their_leading_zeros_are_refused(tmp_path):
+    frame = patients()
+    codes = (frame.index % 4 + 1).astype(str)
+    folder = Folder(tmp_path, frame.assign(unit=codes.where(frame.index > 700, "00" + codes)), review={"site": "unit"})
+    assert "leading zeros" in folder.attempt("run").err
+
+
+def test_another_site_column_inherits_no_alarm(tmp_path):
+    frame = patients(9, 400)
+    frame = frame.assign(hospital=frame.index % 4, surgeon=frame.index % 5)
+    frame["outcome"] = frame.outcome.mask((frame.hospital == 3) & (frame.date >= "2021"), 1)
+    folder = Folder(tmp_path, frame, review={"site": "hospital"}, update={"strategy": "never"})
+    folder.do("backfill", "--through", "2021Q3")
+    assert Project(folder.path).sites().set_index("site").last_alarm["3"]
+    folder.configure(review={"site": "surgeon"})
+    folder.do("run")
+    assert not Project(folder.path).sites().last_alarm.any()

@@ -61,3 +61,10 @@ def test_among_200_hospitals_one_with_twice_the_odds_is_flagged_and_the_others_s
     assert np.mean([run.flagged.get(0) == "high" or 0 in set().union(*run.alarms) for run in runs]) >= 0.9
     assert np.mean([len(run.flagged.keys() - {0}) for run in runs]) / 199 <= 1 - OUTER
     assert np.mean([bool(set().union(*run.alarms[at : at + 4]) - {0}) for run in runs for at in (0, 4, 8)]) <= 0.05
+
+
+@pytest.mark.parametrize("sites", [8, 12, 19])
+def test_two_bad_hospitals_do_not_hide_each_other(sites):
+    observed = np.random.default_rng(0).binomial(1000, [0.33, 0.33] + [0.2] * (sites - 2)).astype(float)
+    funnel = Funnel(np.full(sites, 1000.0), observed, np.full(sites, 200.0), np.full(sites, 40.0), np.zeros(sites))
+    assert funnel.outliers == ["high", "high"] + [""] * (sites - 2)

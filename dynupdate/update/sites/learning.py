@@ -7,7 +7,7 @@ import numpy as np
 
 from dynupdate.scoring.model import Model
 from dynupdate.stats.logistic import Floats, expit, logit
-from dynupdate.update.batches import Groups, Queue, release
+from dynupdate.update.batches import Groups, Queue, mostly_followed, release
 from dynupdate.update.sites.memory import Released, SiteMemory
 from dynupdate.update.target import Rows
 from dynupdate.update.timeline import Timeline
@@ -58,9 +58,8 @@ def _released(
     batches, queue = release(groups, queue)
     is_sound = np.concatenate(sound)
     y, worth = np.concatenate([each.rows.y for each in groups]), np.concatenate([each.rows.worth for each in groups])
-    batches = {
-        name: batch for name, batch in sorted(batches.items()) if name and is_sound[batch].all() and worth[batch].any()
-    }
+    usable = (name for name, batch in sorted(batches.items()) if name and is_sound[batch].all())
+    batches = {name: batches[name] for name in usable if mostly_followed(worth[batches[name]])}
     chosen = np.concatenate([np.empty(0, np.intp), *batches.values()])
     site = np.repeat(np.arange(len(batches)), [len(batch) for batch in batches.values()])
     return Released(list(batches), site, y[chosen], np.concatenate(log_odds)[chosen], worth[chosen]), queue
