@@ -68,6 +68,7 @@ class Wanted:
     groups: Sequence[str] = ()  # further columns of labels, outside the fingerprint
     since: int | None = None  # rows of earlier periods are not kept
     fingerprints: bool = True  # without them, a tally's is empty
+    optional: Sequence[str] = ()  # predictors that some of several files may lack
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -155,7 +156,12 @@ class _Reading:
             self.id_columns = ()
         since = (data.date, self.skip_before) if self.skip_before else None
         for batch in read_batches(
-            chain([first] if first else [], tables), self.names, findings.problems, since, keep_blank=True
+            chain([first] if first else [], tables),
+            self.names,
+            findings.problems,
+            since,
+            keep_blank=True,
+            optional=self.wanted.optional,
         ):
             if len((filled := batch.without_blank_rows()).rows):
                 self._take(filled, filled.rows - batch.rows[0] + self.source_rows + 1)

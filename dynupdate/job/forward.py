@@ -12,7 +12,7 @@ from dynupdate.errors import InputError
 from dynupdate.job.intake import Intake
 from dynupdate.job.pairing import places_among, taken
 from dynupdate.model.carry_over import Paired, Shrinkage, carried_over, recalibrated
-from dynupdate.model.scores import calibrated
+from dynupdate.model.scores import calibrated, uncorrected
 from dynupdate.monitor.levels import read_levels
 from dynupdate.monitor.revision import Tested, Validation, validation_of
 from dynupdate.scoring.columns import Rules, key_of
@@ -122,10 +122,8 @@ class Builder:
 
     def _recalibrated(self, brought: Model, last: int) -> Model:
         rows = self.rows(last)
-        if self.new.config.model.coefficients is None:
-            model = calibrated(brought.encoding, rows)
-        else:
-            model = recalibrated(brought, rows)
+        is_bare_score = brought.coefficients == uncorrected(brought.encoding).coefficients
+        model = calibrated(brought.encoding, rows) if is_bare_score else recalibrated(brought, rows)
         year = Rows.joined(self.timeline.between(last - self.timeline.calendar.per_year + 1, last))
         if min(year.events, len(year) - year.events) < _ENOUGH_FOR_A_LEVEL:
             return model

@@ -25,7 +25,8 @@ def intake_for(config: Config, ledger: "Ledger", model: int, data: pd.DataFrame 
     """The source's rows as this model reads them."""
     config, encoding = config_for(config, ledger, model), ledger.model(model).encoding
     labels = [column.name for column in encoding.columns if column.levels]
-    return Intake(config, read(config, data, ledger.history.line, labels=labels, fingerprints=False), encoding, through)
+    extract = read(config, data, ledger.history.line, labels=labels, fingerprints=False, revising=True)
+    return Intake(config, extract, encoding, through)
 
 
 def places_among(other: Intake, own: Intake, period: int) -> NDArray[np.intp]:

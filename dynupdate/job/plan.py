@@ -97,6 +97,7 @@ def read(
     since: int | None = None,
     labels: Collection[str] = (),
     fingerprints: bool = True,
+    revising: bool = False,
 ) -> Extract:
     """The extract, from the source or from `data`. `labels` are the predictors known to be categories."""
     formula, published = config.model.parsed, Published.of(config) if config.model.coefficients else None
@@ -105,11 +106,13 @@ def read(
     texts = {*formula.categories, *labels, *mapped, *(published.levels if published else ())}
     site = [config.model.site] if config.model.site else []  # risks depend on it, so it is in the fingerprint
     wanted = Wanted([*formula.columns, *site], {*texts, *site}, config.review.group_columns, since, fingerprints)
+    if revising or any(entry.kind == "revise" for entry in line):  # the files of some years have other columns
+        wanted = replace(wanted, optional=wanted.predictors)
     extract = read_extract(config.data, config.folder, config.calendar, wanted, data)
     alone = [config.calendar.parse(entry.period) for entry in line if entry.tally and too_few(entry.tally.rows)]
     if moves := small_periods.destinations(extract.tallies, config.baseline_until, alone):
         if since is not None:  # their rows may be from before it
-            return read(config, data, line, labels=labels, fingerprints=fingerprints)
+            return read(config, data, line, labels=labels, fingerprints=fingerprints, revising=revising)
         extract = small_periods.joined(extract, moves)
     for column in config.review.group_columns:
         check_levels(column, [cohort.columns for cohort in extract.cohorts.values()])

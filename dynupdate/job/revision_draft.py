@@ -52,7 +52,7 @@ def draft(config: Config, ledger: "Ledger", trained_until: int | None, request: 
     recorded, champion = calendar.parse(line[-1].period), ledger.model(line[-1].champion)
     anew = retyped(config.model.parsed, champion.encoding)
     labels = [column.name for column in champion.encoding.columns if column.levels and column.name not in anew]
-    extract = read(config, request.data, line, labels=labels, fingerprints=False)
+    extract = read(config, request.data, line, labels=labels, fingerprints=False, revising=True)
     filling = ledger.record(last_of(line, "baseline", "period") or line[0]).filling
     reach = reach_of(extract, config.data, calendar, request.as_of, filling)
     matured = (
@@ -109,7 +109,7 @@ class _Edit:
         if not (changes or brought):
             raise InputError("The config describes the champion, and no level is new: there is nothing to revise.")
         if self.unread and not brought:
-            raise InputError(self.unread, "A revision builds on the champion: keep its columns until it is approved.")
+            brought = self._what_remains(encoding)
 
         new = Intake(config, self.extract, encoding, last)
         builder = Builder(self.ledger, new, self.old, _first_sound(new, first), set_aside(self.ledger), brought)
@@ -177,6 +177,13 @@ class _Edit:
         later = [cohort for period, cohort in cohorts.items() if last < period <= self.today]
         converted = {key_of(each.column) for each in self.conversions}
         return revised_encoding(config, old, list(used.values()), later, converted), None
+
+    def _what_remains(self, encoding: Encoding) -> Model:
+        """Of a champion whose other columns have left the source. It serves only where nothing is new."""
+        named = self.champion.named
+        if self.conversions or not named.keys() >= set(encoding.names):
+            raise InputError(f"{self.unread} A revision builds on the champion: keep its columns until it is approved.")
+        return Model(encoding, tuple(named[name] for name in encoding.names))
 
     def _check_units(self, builder: Builder) -> None:
         """What is carried over is right only if both models read a column in the unit that they think it has."""

@@ -90,10 +90,10 @@ def nearest_equation(champion: Model, encoding: Encoding, paired: Paired) -> Flo
 
 
 def recalibrated(brought: Model, rows: Rows) -> Model:
-    """A published equation with a new intercept and slope, each shrunk towards the published one."""
+    """The equation with a new intercept and slope. The slope is shrunk towards 1."""
     log_odds = rows.x @ brought.vector
     x = np.column_stack([np.ones(len(rows)), log_odds - log_odds.mean()])
-    prior = Prior(np.zeros(2), np.diag([1 / 2.5**2, 1 / 0.25**2]))
+    prior = Prior(np.zeros(2), np.diag([1e-4, 1 / 0.25**2]))
     shift, stretch = fit(x, rows.y, offset=log_odds, prior=prior, weights=rows.worth).coefficients
     coefficients = brought.vector * (1 + stretch)
     coefficients[0] += shift - stretch * log_odds.mean()

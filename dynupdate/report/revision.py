@@ -39,7 +39,7 @@ def sentences(revision: Revision) -> dict[str, str]:
     method = f"It carries over what the champion has learnt. What is new is learnt from {rows}."
     if revision.brought:
         unseen = f", all after {revision.trained_until}" if revision.trained_until else ""
-        method = f"The champion's corrections do not apply to it. It is recalibrated on {rows}{unseen}."
+        method = f"The champion's corrections do not apply to it, so it is recalibrated on {rows}{unseen}."
     if revision.shrinkage:
         shares = ", ".join(f"{share:.0%} for `{term}`" for term, share in revision.shrinkage.items())
         method += f" Of the effects that they show, shrinkage keeps {shares}."

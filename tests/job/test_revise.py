@@ -157,9 +157,36 @@ def test_a_predictor_is_dropped_and_leaves_the_extract(tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("strategy", ["adaptive", "intercept"])
-def test_a_site_is_added_and_removed(tmp_path, strategy):
-    project = started(tmp_path, update={"strategy": strategy})
+def test_yearly_files_that_gain_one_column_and_lose_another(tmp_path):
+    project = Folder(tmp_path, registry(), data={"source": "20*.csv"}, model={"formula": "age + urea"})
+
+    def save(lacking):
+        for year, rows in project.frame.groupby(project.frame.date.dt.year):
+            rows.drop(columns=lacking[year]).to_csv(tmp_path / f"{year}.csv", index=False)
+
+    save({2020: ["marker"], 2021: [], 2022: ["urea"]})
+    (tmp_path / "2022.csv").rename(tmp_path / "later")
+    project.do("backfill", "--through", "2021Q4")
+    (tmp_path / "later").rename(tmp_path / "2022.csv")
+    project.configure(model={"formula": "age + markr"})
+    assert "no column `markr`" in project.attempt("revise", *WHO).err
+    project.configure(model={"formula": "age + marker"})
+    project.do("revise", *WHO)
+    project.decide("approve")
+    project.do("backfill", "--through", "2022Q1")
+    assert project.equation().named["marker"] == pytest.approx(0.9, abs=0.2)
+
+    save({year: ["marker"] for year in (2020, 2021, 2022)})
+    project.configure(model={"formula": "age"})
+    assert "It is untested" in project.do("revise", *WHO).out
+    project.decide("approve")
+    project.do("backfill", "--through", "2022Q2")
+    assert risks(project, project.frame).mean() == pytest.approx(project.frame.truth.mean(), rel=0.1)
+
+
+@pytest.mark.slow
+def test_a_site_is_added_and_removed(tmp_path):
+    project = started(tmp_path)
     project.configure(model={"site": "hospital"})
     assert "must now supply `hospital`" in project.do("revise", *WHO).out
     project.decide("approve")

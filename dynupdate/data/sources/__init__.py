@@ -122,18 +122,25 @@ def read_batches(
     since: tuple[str, date] | None = None,
     *,
     keep_blank: bool = False,
+    optional: Sequence[str] = (),
 ) -> Iterator[Batch]:
-    """Rows that are blank in all these columns are dropped. A table's fault goes to `problems`; the rest are read."""
-    total = 0
+    """Rows that are blank in all these columns are dropped. A table's fault goes to `problems`; the rest are read.
+
+    An `optional` column is empty in the tables that lack it, but one table must have it.
+    """
+    total, nowhere = 0, list(optional)
     for table in tables:
         try:
-            positions = _positions(table, names)
+            absent = [name for name in optional if key_of(name) not in map(key_of, table.headers)]
+            nowhere = [name for name in nowhere if name in absent]
+            positions = _positions(table, [name for name in names if name not in absent])
             distinct, row = sorted(set(positions.values())), table.first_row
             # A day early, since a source may compare in another time zone.
             cutoff = since and Cutoff(positions[since[0]], since[1] - timedelta(1))
             with _readable(table.name):
                 for arrays in table.batches(distinct, cutoff):
                     columns = {name: _plain(arrays[distinct.index(i)], name) for name, i in positions.items()}
+                    columns |= dict.fromkeys(absent, pa.nulls(len(arrays[0]), pa.string()))
                     rows = np.arange(row, row := row + len(arrays[0]), dtype=np.int32)
                     check_size(total := total + len(rows), table.name)
                     batch = Batch(table.name, rows, columns)
@@ -141,6 +148,10 @@ def read_batches(
                         yield batch
         except InputError as error:
             problems += error.problems
+    if total:
+        problems += [
+            f"The extract has no column `{name}`; add it, or correct its name in the config." for name in nowhere
+        ]
 
 
 def is_blank(cells: pa.Array) -> NDArray[np.bool_]:
