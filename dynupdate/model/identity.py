@@ -13,7 +13,8 @@ from dynupdate.model.published import Published
 from dynupdate.scoring.columns import key_of, number_of
 from dynupdate.scoring.encoding import Encoding
 
-_DESIGN = ("formula", "coefficients", "baseline_survival", "scale", "site", "base", "score_version", CONVERSION)
+_BASE = ("base", "base_inputs", "base_output")
+_DESIGN = ("formula", "coefficients", "baseline_survival", "scale", "site", "score_version", *_BASE)
 
 
 class Difference(NamedTuple):
@@ -41,6 +42,10 @@ def identity_of(config: Config) -> dict[str, str]:
         identity["scale"] = config.model.scale
     if config.model.base:
         identity["base"] = config.model.base
+    if config.model.base_inputs:
+        identity["base_inputs"] = ", ".join(config.model.base_inputs)
+    if config.model.base_output:
+        identity["base_output"] = config.model.base_output
     if versions := config.model.versions:
         identity["score_version"] = ", ".join(sorted(f"{score}: {column}" for score, column in versions.items()))
     if config.model.site:
