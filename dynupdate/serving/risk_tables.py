@@ -72,15 +72,14 @@ class RiskTable:
         try:
             with duckdb.connect(self.url.database, config=dict(self.url.query)) as connection:
                 connection.begin()
-                connection.register("dynupdate batch", rows.schema.empty_table())
-                connection.execute(f'CREATE TABLE IF NOT EXISTS {name} AS FROM "dynupdate batch"')
+                connection.register("dynupdate columns", rows.schema.empty_table())
+                connection.execute(f'CREATE TABLE IF NOT EXISTS {name} AS FROM "dynupdate columns"')
                 found = connection.execute(f"DESCRIBE {name}").fetchall()
                 is_text = {column.lower(): kind == "VARCHAR" for column, kind, *_ in found}
                 self._refuse_another(is_text, rows.schema.names, risks)
                 connection.execute(f"DELETE FROM {name}")
-                for batch in rows:
-                    connection.register("dynupdate batch", pa.table(batch))
-                    connection.execute(f'INSERT INTO {name} BY NAME FROM "dynupdate batch"')
+                connection.register("dynupdate rows", rows)  # as one stream: each view is kept until the commit
+                connection.execute(f'INSERT INTO {name} BY NAME FROM "dynupdate rows"')
                 connection.commit()
         except duckdb.Error as error:
             raise self._failure(error, reached=True) from None

@@ -149,3 +149,11 @@ def test_adaptive_intervals_cover_the_true_risk_under_drift():
     shares = [coverage("gradual", seed, ["adaptive", "never"]) for seed in range(4)]
     means = pd.DataFrame(shares).mean()
     assert 0.88 < means["adaptive"] < 0.99 and means["never"] < 0.6
+
+
+def test_a_cox_models_link_is_among_the_interactions(tmp_path):
+    cox = {"coefficients": {"Intercept": -3.6, "age": 0.06, "sex[male]": 0.4}, "baseline_survival": 0.65}
+    table = details(Registry(tmp_path, FRAME, model=cox).baseline(), new := FRAME[:20])
+    truth = 1 - 0.65 ** np.exp(0.06 * (new.age - 60) + 0.4 * (new.sex == "male"))
+    assert parts_of(table).sum(axis=1).tolist() == pytest.approx(logit(truth).tolist())
+    assert table.contribution_sex.tolist() == pytest.approx((0.4 * (new.sex == "male")).tolist())

@@ -83,7 +83,7 @@ def test_a_failure_half_way_keeps_the_rows_that_were_there(project, database, mo
         return type(rows).from_batches(rows.schema, batches())
 
     monkeypatch.setattr(risk_tables, "_for_database", cut_short)
-    with pytest.raises(KeyboardInterrupt):
+    with pytest.raises((KeyboardInterrupt, InputError)):  # DuckDB reports it as its own failure
         project.write_risks(database.url, query="SELECT * FROM waiting", table="kept")
     assert database.read("SELECT version FROM kept").version.tolist() == [1] * 5
 
