@@ -1,6 +1,7 @@
 """The same patients under two designs. Each reads the source by itself, with its own columns, types and units."""
 
 from contextlib import suppress
+from datetime import date
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -13,7 +14,9 @@ from dynupdate.errors import InputError
 from dynupdate.job.designs import config_for
 from dynupdate.job.intake import Intake
 from dynupdate.job.plan import read
-from dynupdate.ledger.history import serving_from
+from dynupdate.ledger.service import Service, from_day, service_of
+from dynupdate.scoring.encoding import Encoding
+from dynupdate.scoring.model import Model
 from dynupdate.stats.logistic import Floats
 from dynupdate.update.step import State
 
@@ -46,30 +49,58 @@ def taken(values: Floats, places: NDArray[np.intp]) -> Floats:
 
 
 class InForce:
-    """Each patient's risk under the version that served them, which may be of another design than the champion."""
+    """Each patient's risk under the version that really served them, which may have other terms than the champion.
+
+    It is only for scoring. The step is handed the nominal state, so no decision depends on when the job ran.
+    """
 
     def __init__(self, config: Config, ledger: "Ledger", intake: Intake, data: pd.DataFrame | None) -> None:
         self.config, self.ledger, self.intake, self.data = config, ledger, intake, data
-        self._intakes: dict[int | None, Intake | None] = {}
+        self._intakes: dict[tuple[int | None, Encoding], Intake | None] = {}
 
-    def risks(self, period: int, state: State, *, pooled: bool = False) -> Floats:
-        """Where that version's columns are gone from the source, `state` has a model that stands in for it."""
-        history, rows = self.ledger.history, self.intake.timeline.rows(period)
+    @property
+    def baseline(self) -> Model:
+        return self.ledger.state_at(date.max).baseline
+
+    def state(self, period: int) -> State:
+        """For this period and later ones. The baseline stands in for any model with other terms."""
+        return self._state(self._service(period))
+
+    def risks(self, period: int, *, pooled: bool = False) -> Floats:
+        """Where that version refuses a patient, or its columns are gone from the source, the baseline stands in."""
+        rows, service = self.intake.timeline.rows(period), self._service(period)
+        state = self._state(service)
         own = risks = state.pooled_risks_in_force(rows) if pooled else state.risks_in_force(rows)
-        design = history.entries[history.tip[-1].champion].revision
-        for start, number in serving_from(history.tip, self.config.calendar.start(period)):
+        for start, number in service:
             served, found = rows.arrival >= np.datetime64(start), own
-            if history.entries[number].revision != design and served.any() and (other := self._intake(number)):
+            if self._has_other_terms(number) and served.any() and (other := self._intake(number)):
                 theirs, model = other.timeline.rows(period), self.ledger.model(number)
                 found = theirs.pooled_risks(model) if pooled else theirs.risks(model)
                 found = taken(found, places_among(other, self.intake, period))
             risks = np.where(served, np.where(np.isnan(found), own, found), risks)
         return risks
 
+    def _service(self, period: int) -> Service:
+        service = service_of(self.ledger, self.ledger.history.tip, self.config)
+        return from_day(service, self.config.calendar.start(period))
+
+    def _state(self, service: Service) -> State:
+        baseline, model = self.baseline, self.ledger.model
+        serving = tuple((day, baseline if self._has_other_terms(each) else model(each)) for day, each in service)
+        return State(baseline, serving)
+
+    def _has_other_terms(self, model: int) -> bool:
+        """It is of another design, or a redo has superseded it and refitted the baseline, with its knots and levels."""
+        history = self.ledger.history
+        if history.entries[model].revision != history.entries[history.tip[-1].champion].revision:
+            return True
+        superseded = all(entry.number != model for entry in reversed(history.tip))
+        return superseded and self.ledger.model(model).encoding != self.intake.encoding
+
     def _intake(self, model: int) -> Intake | None:
-        design = self.ledger.history.entries[model].revision
-        if design not in self._intakes:
-            self._intakes[design] = None
+        key = self.ledger.history.entries[model].revision, self.ledger.model(model).encoding
+        if key not in self._intakes:
+            self._intakes[key] = None
             with suppress(InputError):
-                self._intakes[design] = intake_for(self.config, self.ledger, model, self.data, self.intake.through)
-        return self._intakes[design]
+                self._intakes[key] = intake_for(self.config, self.ledger, model, self.data, self.intake.through)
+        return self._intakes[key]

@@ -9,8 +9,9 @@ from dynupdate.config import Config
 from dynupdate.errors import InputError
 from dynupdate.job.base import allow
 from dynupdate.ledger.entry import Entry
-from dynupdate.ledger.history import History, serving_from
+from dynupdate.ledger.history import History
 from dynupdate.ledger.location import locate
+from dynupdate.ledger.service import version_on
 from dynupdate.scoring.model import Model
 
 if TYPE_CHECKING:
@@ -38,19 +39,23 @@ def existing(config: Config) -> Iterator["Ledger"]:
 
 
 def find_model(config: Config, version: int | None = None, on: date | None = None) -> tuple[int, Model]:
-    """A version and its equation: the one asked for, the one in force on a day, or else the champion."""
+    """A version and its equation: the one asked for, the one that served on a day, or else the champion."""
     with existing(config) as ledger:
         history = ledger.completed()
         if on is not None:
-            version = history.versions[serving_from(history.line, on)[0][1]]
+            version = version_on(ledger, config, on)
         elif version is None:
             version = ledger.aliases.get("champion", history.versions[history.line[-1].champion])
-        if (model := history.model_of(version)) is None:
-            raise InputError(
-                f'"{config.name}" has no version {version} from dynupdate; `dynupdate history` lists them.'
-            )
-        allow(config, ledger.model(model).encoding)
-        return version, ledger.model(model)
+        model = ledger.model(model_number(ledger, version))
+        allow(config, model.encoding)
+        return version, model
+
+
+def model_number(ledger: "Ledger", version: int) -> int:
+    """That of the entry which registered this version."""
+    if (number := ledger.history.model_of(version)) is None:
+        raise InputError(f'"{ledger.name}" has no version {version} from dynupdate; `dynupdate history` lists them.')
+    return number
 
 
 def history(config: Config) -> list[dict[str, Any]]:

@@ -65,10 +65,9 @@ class Recorder:
         settings, per_year = self.config.review, self.config.calendar.per_year
         earliest = self.carried.earliest_needed(period, settings, per_year)
         self._scored = {each: scored for each, scored in self._scored.items() if each >= earliest}
-        self._scored[period] = score_period(self.in_force, period, state)
         champion = self.intake.timeline.rows(period).risks(state.champion)
         return evaluate(
-            period, self._earlier, champion, self.carried, settings, per_year, self.intake.timeline.target.benefit
+            period, self._scored_in, champion, self.carried, settings, per_year, self.intake.timeline.target.benefit
         )
 
     def baseline_record(self) -> Record:
@@ -95,7 +94,7 @@ class Recorder:
         label, number, candidate = config.calendar.label(period), len(history.entries), decision.candidate
         fields: dict[str, Any] = {"kind": "period", "action": decision.action, "events": rows.events}
         if len(rows) >= FEWEST:
-            fields["brier"] = rows.sample(self.in_force.risks(period, state)).brier
+            fields["brier"] = rows.sample(self._scored_in(period).risks["in_force"]).brier
             fields["baseline_brier"] = rows.sample(rows.risks(state.baseline)).brier
         impact = None
         if candidate:
@@ -140,7 +139,8 @@ class Recorder:
         )
         self.reference = reference_after(self.intake, self.baseline.model, range(number, number + 1), self.reference)
         past = self.intake.timeline.known_at(number).without(state.screen.dismissed if state.screen else ())
-        so_far = provisional(past, number, state, config.review)
+        served = self.in_force.state(number) if entry.kind == "period" else state
+        so_far = provisional(past, number, served, config.review)
         record = record_of(
             config,
             history,
@@ -157,16 +157,14 @@ class Recorder:
         )
         return record.model_copy(update={"fingerprints": record.fingerprints | {"source": self.work.source}})
 
-    def _earlier(self, period: int) -> Scored:
+    def _scored_in(self, period: int) -> Scored:
         if period not in self._scored:
-            state = self.ledger.state_at(self.config.calendar.start(period))
-            self._scored[period] = score_period(self.in_force, period, state)
+            self._scored[period] = score_period(self.in_force, period)
         return self._scored[period]
 
 
-def score_period(in_force: InForce, period: int, state: State) -> Scored:
-    """`state` has the models that were in force for its patients."""
-    intake = in_force.intake
+def score_period(in_force: InForce, period: int) -> Scored:
+    intake, baseline = in_force.intake, in_force.baseline
     rows, review = intake.timeline.rows(period), intake.config.review
     levels = dict.fromkeys(review.group_columns, Levels(np.empty(0, np.intp), {}))
     if len(rows):
@@ -176,9 +174,9 @@ def score_period(in_force: InForce, period: int, state: State) -> Scored:
         if review.site:
             cells[review.site] = cells[review.site].mask(rows.site == NO_SITE)
         levels = {name: read_levels(each, rules.get(key_of(name), Rules())) for name, each in cells.items()}
-    risks = pooled = {"in_force": in_force.risks(period, state), "baseline": rows.risks(state.baseline)}
+    risks = pooled = {"in_force": in_force.risks(period), "baseline": rows.risks(baseline)}
     if intake.config.model.site:
-        pooled = {"in_force": in_force.risks(period, state, pooled=True), "baseline": rows.pooled_risks(state.baseline)}
+        pooled = {"in_force": in_force.risks(period, pooled=True), "baseline": rows.pooled_risks(baseline)}
     return Scored(period, rows, risks, pooled, levels)
 
 

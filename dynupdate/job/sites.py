@@ -33,7 +33,7 @@ def site_table(config: Config, data: pd.DataFrame | None = None) -> pd.DataFrame
         check_extract_reaches_back(config, ledger.history.line, work.intake.extract, config.baseline_until + 1)
         in_force = InForce(config, ledger, work.intake, data)
         parts = [
-            _sums(score_period(in_force, period, ledger.state_at(calendar.start(period))), column)
+            _sums(score_period(in_force, period), column)
             for period in range(config.baseline_until + 1, calendar.parse(work.before.entry.period) + 1)
         ]
     by_site = pd.concat(parts).query("patients > 0").groupby(level=0)

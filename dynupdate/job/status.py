@@ -11,9 +11,10 @@ from dynupdate.errors import InputError, UnavailableError
 from dynupdate.job.alerts import standing_alerts
 from dynupdate.job.plan import Plan, Request, pull
 from dynupdate.job.queries import entry_row, reading
-from dynupdate.ledger.history import History, last_of, serving_from
+from dynupdate.ledger.history import History, last_of
 from dynupdate.ledger.location import locate
 from dynupdate.ledger.record import DRIFT_ALARM, Alert
+from dynupdate.ledger.service import version_on
 from dynupdate.monitor.provisional import Provisional
 
 
@@ -48,6 +49,7 @@ def status(config: Config, as_of: date, data: pd.DataFrame | None = None) -> Sta
         history = ledger.completed() if ledger else History()
         line, done = history.line, last_of(history.line, "period")
         champion = history.versions[line[-1].champion] if line else None
+        in_force = version_on(ledger, config, as_of) if ledger and line else None
         if ledger and line:
             record = ledger.record(done or line[0])
             alerts += [alert for alert in record.alerts if alert.kind == "update-held" and not line[-1].by]
@@ -89,7 +91,7 @@ def status(config: Config, as_of: date, data: pd.DataFrame | None = None) -> Sta
         policy=config.update.in_words(),
         champion=champion,
         challenger=history.version_of(line[-1].challenger) if line else None,
-        in_force=history.versions[serving_from(line, as_of)[0][1]] if line else None,
+        in_force=in_force,
         last_period=entry_row(done, history) if done else None,
         decisions=[entry_row(entry, history) for entry in line if entry.by],
         ready=ready,

@@ -3,7 +3,7 @@
 The entries are the parameters of one run. A parameter can be written only once, so history cannot fork or be rewritten.
 """
 
-from datetime import date
+from datetime import date, datetime
 from pathlib import PurePath
 from typing import Any
 
@@ -21,6 +21,7 @@ from dynupdate.update.updater import Updater
 CHAMPION, CHALLENGER = "champion", "challenger"
 LEDGER_TAG, LEASE_TAG = "dynupdate.ledger", "dynupdate.lease"
 PUBLISHED_TAG, FAILURE_TAG = "dynupdate.published", "dynupdate.failure"
+MOVED_TAG = "dynupdate.moved."  # on the ledger's run, with an entry's number
 
 
 class Ledger:
@@ -30,6 +31,7 @@ class Ledger:
         self.tags: dict[str, str] = {}  # the registered model's
         self.aliases: dict[str, int] = {}
         self.models: dict[int, Model] = {}  # those read or written so far
+        self.moved_late: dict[int, datetime] = {}  # when the alias followed an entry, if that was not at once
         self._deleted = False
         self._last_read: Record | None = None  # several steps of a run ask for the newest
         self.reload()
@@ -52,6 +54,8 @@ class Ledger:
             raise InputError(f'The ledger of "{self.name}" has a gap; restore the store from a backup.')
         versions = {int(key.partition(".")[2]): int(v) for key, v in params.items() if key.startswith("version.")}
         self.history = History(entries, versions)
+        moved = {key.removeprefix(MOVED_TAG): at for key, at in run.data.tags.items() if key.startswith(MOVED_TAG)}
+        self.moved_late = {int(number): datetime.fromisoformat(at) for number, at in moved.items()}
 
     def reload_aliases(self) -> None:
         with tolerating(MISSING):

@@ -9,6 +9,7 @@ After a kill, `recover` discards a run that stopped in 1 and repeats 3.
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
+from datetime import UTC, datetime, timedelta
 from functools import cached_property
 from typing import NamedTuple
 
@@ -21,7 +22,7 @@ from dynupdate.ledger.entry import EQUATION, MEMORY, RECORD, Entry
 from dynupdate.ledger.formats import Json, write_document
 from dynupdate.ledger.history import History
 from dynupdate.ledger.lease import Lease
-from dynupdate.ledger.ledger import CHALLENGER, CHAMPION, LEASE_TAG, LEDGER_TAG, Ledger
+from dynupdate.ledger.ledger import CHALLENGER, CHAMPION, LEASE_TAG, LEDGER_TAG, MOVED_TAG, Ledger
 from dynupdate.ledger.packaging import model_files
 from dynupdate.ledger.record import Record
 from dynupdate.ledger.served import VERSION_FILE
@@ -201,11 +202,19 @@ class Writer:
         # If a person has moved the champion meanwhile it stays, and the next look records their decision.
         untouched = self.ledger.aliases.get(CHAMPION) in (None, before and history.version_of(before.champion))
         if (untouched and (before is None or before.champion != after.champion)) or entry.kind == "rollback":
+            self._note_if_late(entry, history.versions[after.champion])
             with tolerating(MISSING):  # someone deleted the version, which the next look reports
                 self.set_alias(CHAMPION, history.versions[after.champion])
         challenger = history.version_of(after.challenger)
         if challenger is None or self.has_version(challenger):
             self.set_alias(CHALLENGER, challenger)
+
+    def _note_if_late(self, entry: Entry, version: int) -> None:
+        """After a crash, the old champion goes on serving until the next run."""
+        now = datetime.now(UTC)
+        if now - entry.at > timedelta(minutes=1) and self.ledger.aliases.get(CHAMPION) != version:
+            self.client.set_tag(self.ledger.tags[LEDGER_TAG], f"{MOVED_TAG}{entry.number}", now.isoformat())
+            self.ledger.moved_late[entry.number] = now
 
     def _mark_superseded(self, entry: Entry) -> None:
         names = {entry.run_id: entry.title, entry.overview_run_id: OVERVIEW}

@@ -84,7 +84,7 @@ class FrontPage:
             detail = "No later period is ready yet."
             return Announcement(f"The baseline is registered as version {champion}", detail, head)
         if head.in_force_from:
-            detail = f"This was automatic, under the agreed rule. It serves patients from {day(head.in_force_from)}."
+            detail = f"This was automatic, under the agreed rule. It has been champion since {day(head.at)}."
             return Announcement(f"Decision made: the model was updated to version {champion}", detail, head)
         detail = "A safety check held the update." if head.action == "held" else "The agreed rule made no change."
         return Announcement(f"Decision made: version {champion} stays champion", detail, head)
