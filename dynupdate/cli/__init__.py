@@ -10,6 +10,7 @@ import typer
 import dynupdate
 from dynupdate.cli import (
     data_commands,
+    endpoint_command,
     export_command,
     job_commands,
     predict_command,
@@ -39,6 +40,7 @@ for commands in (
     site_commands,
     study_commands,
     server_commands,
+    endpoint_command,
 ):
     app.add_typer(commands.app)
 

@@ -113,6 +113,15 @@ def _execute(flow: str, path: Path, prefect: bool | None, **options: Any) -> "Ru
         raise
 
 
+def announce_champion(config: Path, version: int) -> None:
+    """As a Prefect event, if a Prefect API is configured."""
+    _quieten_prefect()
+    if _prefect_api_is_configured():
+        from dynupdate.flows.events import emit_champion
+
+        emit_champion(dynupdate.load_config(config).name, version)
+
+
 def _quieten_prefect() -> None:
     """The command reports for itself. Prefect's server still gets the logs."""
     os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")

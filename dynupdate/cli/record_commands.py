@@ -7,6 +7,7 @@ from typing import Annotated, Any
 import typer
 
 import dynupdate
+from dynupdate.cli.job_commands import announce_champion
 from dynupdate.cli.terminal import DEFAULT_CONFIG, AsOf, ConfigPath, note_waiting, say, show_history
 
 app = typer.Typer()
@@ -65,7 +66,9 @@ def history(config: ConfigPath = DEFAULT_CONFIG, as_json: AsJson = False) -> Non
 @app.command()
 def approve(by: By, reason: Reason, version: Reviewed = None, config: ConfigPath = DEFAULT_CONFIG) -> None:
     """Make the challenger the champion."""
-    _show("approve", dynupdate.Project(config, on_wait=note_waiting).approve(by=by, reason=reason, version=version))
+    row = dynupdate.Project(config, on_wait=note_waiting).approve(by=by, reason=reason, version=version)
+    _show("approve", row)
+    announce_champion(config, row["version"])
 
 
 @app.command()
@@ -82,7 +85,9 @@ def rollback(
     config: ConfigPath = DEFAULT_CONFIG,
 ) -> None:
     """Make an earlier champion the champion again."""
-    _show("rollback", dynupdate.Project(config, on_wait=note_waiting).rollback(by=by, reason=reason, to=to))
+    row = dynupdate.Project(config, on_wait=note_waiting).rollback(by=by, reason=reason, to=to)
+    _show("rollback", row)
+    announce_champion(config, row["version"])
 
 
 @app.command()

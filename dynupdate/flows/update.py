@@ -11,8 +11,8 @@ from typing import Any, TypeVar
 from prefect import Task, flow, get_run_logger
 from prefect.artifacts import create_markdown_artifact
 from prefect.cache_policies import NO_CACHE
-from prefect.events import emit_event
 
+from dynupdate.flows.events import emit, emit_champion
 from dynupdate.flows.privacy import safe_errors
 from dynupdate.job.run import Hooks, RunResult
 from dynupdate.job.stages import directly
@@ -80,11 +80,12 @@ def _announce(name: str, alert: Alert) -> None:
         get_run_logger().info("%s", alert.text)
         return
     get_run_logger().warning("%s", alert.text)
-    resource = {"prefect.resource.id": f"dynupdate.model.{name}", "prefect.resource.name": name}
-    emit_event(f"dynupdate.{alert.kind}", resource, payload={"model": name, "text": alert.text})
+    emit(name, alert.kind, alert.text)
 
 
 def _summarise(result: RunResult) -> RunResult:
+    if result.champion and any(row["in_force_from"] or row["action"] == "redo" for row in result.recorded):
+        emit_champion(result.name, result.champion)
     columns = ("period", "patients", "events", "brier", "action", "version", "reason")
     rows = [[round(x, 4) if isinstance(x := row.get(key), float) else x for key in columns] for row in result.recorded]
     notes = dict.fromkeys([*result.problems, *(alert.text for alert in result.alerts), result.waiting])

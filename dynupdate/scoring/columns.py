@@ -145,8 +145,11 @@ class Rules:
             return self._recoded(values), unreadable
         values, worded = np.full(len(cells), np.nan), np.ones(len(cells), dtype=bool)
         if cells.dtype == object:  # mostly measurements, too many to treat as labels
-            worded = np.array([type(cell) is not float for cell in cells.tolist()], dtype=bool)
-            values[~worded] = self._recoded(cells.to_numpy()[~worded].astype(np.float64))
+            objects = np.asarray(cells.array)
+            worded = np.array([type(cell) is not float for cell in objects.tolist()], dtype=bool)
+            values[~worded] = self._recoded(objects[~worded].astype(np.float64))
+            if not worded.any():
+                return values, unreadable
         codes, distinct = pd.factorize(cells[worded])
         keys = [*map(key_of, distinct.tolist()), ""]
         # A code is a number or a word, and only a word needs matching as text.

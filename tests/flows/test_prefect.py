@@ -117,6 +117,19 @@ def test_each_alert_is_an_event_and_the_documented_automation_posts_it_to_a_webh
     assert any("`age`" in json.loads(body)["text"] for body in received)
 
 
+def test_a_promotion_and_a_rollback_tell_other_servers_to_reload(prefect, tmp_path):
+    Folder(tmp_path, name="reloading", update={"strategy": "intercept"})
+    for command in (["backfill", "--through", "2021Q2"], ["rollback", "--by", "Us", "--reason", "Why"]):
+        assert prefect.python("dynupdate", *command, cwd=tmp_path).returncode == 0
+    wanted = {"event": {"name": ["dynupdate.champion-changed"]}, "resource": {"id": ["dynupdate.model.reloading"]}}
+
+    def versions():
+        return sorted(event["payload"]["version"] for event in prefect.search("events", filter=wanted)["events"])
+
+    eventually(lambda: 2 in versions())
+    assert versions() == [2, 3]
+
+
 def test_only_input_and_output_are_retried(prefect, tmp_path):
     project = Folder(tmp_path, name="offline", store={"uri": f"http://127.0.0.1:{servers.free_port()}"})
     assert prefect.python("dynupdate", "run", cwd=tmp_path).returncode == 1
