@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from dynupdate.config import Config
 from dynupdate.errors import SAFE_TO_SHOW, InputError, describe_unexpected
+from dynupdate.job import base
 from dynupdate.job.queries import existing, model_number
 from dynupdate.ledger.ledger import CHAMPION
 from dynupdate.scoring.model import Model
@@ -73,4 +74,6 @@ class Follower:
             run_id = ledger.history.entries[number].run_id
             if known and (known.version, known.run_id) == (version, run_id):
                 return known
-            return Champion(version, ledger.model(number), run_id)
+            model = ledger.model(number)
+        base.load(self.config, model.encoding)  # before the switch, so that no request waits for it or needs the store
+        return Champion(version, model, run_id)

@@ -183,6 +183,25 @@ def test_the_last_champion_serves_until_the_store_has_a_sound_one(project):
         assert served.version_now() == version and served.client.get("/ping").json()["problem"] is None
 
 
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::UserWarning:mlflow")
+def test_a_model_with_a_base_is_loaded_whole_and_needs_the_store_no_more(tmp_path):
+    from benchmarks.boosting import FEATURES, register, registry, train
+    from dynupdate.ledger import bases
+    from dynupdate.scoring.base import RUNNABLE_BASES
+
+    model = {"formula": None, "base": "models:/readmission@champion", "baseline_until": "2015Q4"}
+    project = Folder(tmp_path, frame := registry("stable", 1, 600, 5), model=model)
+    register(tmp_path, train(registry("stable", 2, 600, 4), weighted=True, trees=10))
+    project.do("backfill", "--through", "2016Q1")
+    expected = Project(project.path).predict(frame[:50]).risk.tolist()
+    RUNNABLE_BASES.clear()  # as in a new process
+    bases._files.cache_clear()
+    served = Served(project)
+    (tmp_path / "mlruns").rename(tmp_path / "away")
+    assert served.post(frame[FEATURES][:50].to_csv(), CSV).json()["predictions"] == pytest.approx(expected, abs=1e-12)
+
+
 @contextmanager
 def endpoint(project, log):
     """The command in a process of its own, and its port."""
