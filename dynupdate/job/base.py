@@ -43,10 +43,21 @@ def moved_base(config: Config) -> list[Alert]:
     from dynupdate.ledger.bases import resolve
 
     if (now := resolve(config)) == base.uri:
-        return []
+        return _edits_not_applied(config, base)
     text = f"The base {config.model.base} is now {now or 'gone'}. No risk has changed: the champion keeps {base.uri}."
     if now:
         text += " To change over, run `dynupdate revise --trained-until PERIOD`, with --by and --reason."
+    return [Alert(kind="base-moved", text=text)]
+
+
+def _edits_not_applied(config: Config, base: Base) -> list[Alert]:
+    output, inputs = config.model.base_output, config.model.base_inputs
+    if output in (None, base.output) and inputs in ((), tuple(dict(base.inputs))):
+        return []
+    text = (
+        "`base_output` or `base_inputs` has changed, and the champion keeps what it was calibrated with. Change it "
+        "back, or build the changed model with `dynupdate revise`."
+    )
     return [Alert(kind="base-moved", text=text)]
 
 

@@ -12,8 +12,10 @@ from mlflow.models import infer_signature
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
 
+from benchmarks.base import CONFIG, distances
 from benchmarks.boosting import FEATURES, register, registry, train
 from dynupdate import InputError, Project, load_config
+from dynupdate.job.base import moved_base, pinned
 from dynupdate.job.plan import Request, pull
 from dynupdate.ledger import bases, sqlite
 from tests.folder import Folder
@@ -102,6 +104,15 @@ def test_a_weighted_base_is_calibrated_pinned_and_served_on_raw_features(folder,
     assert "altered after it was pinned" in folder.attempt("predict", folder.folder / "patients.csv").err
 
 
+@pytest.mark.slow
+def test_under_gradual_drift_it_has_half_the_error_of_scikit_learns_calibration(folder):
+    """One cell of the table in docs/base.md."""
+    register(folder.folder, pipeline := train(registry("stable", 1, 750, 8), weighted=True))
+    folder.path.write_text(CONFIG)
+    found = sum(distances(folder.folder, pipeline, "gradual", seed, 500, windows=(1,)) for seed in range(100, 103))
+    assert found["adaptive"] < 0.5 * found[["sigmoid 1", "isotonic 1"]].min()
+
+
 def test_the_contract_guards_the_inputs_of_a_base(folder, weighted):
     register(folder.folder, weighted, signature=infer_signature(EARLIER[FEATURES]))
     folder.configure(data={"columns": {"ward": {"map": {"ICU": "intensive"}}}})
@@ -154,8 +165,12 @@ def test_a_base_of_own_code_is_combined_with_a_predictor_and_quotes_nobody(folde
     with pytest.raises(InputError, match="failed with ValueError") as refusal:
         model.risks(LATER.assign(age=61.25))
     assert "61.25" not in str(refusal.value)
+    assert not moved_base(pinned(load_config(folder.path), model.encoding))
+    folder.configure(model={"base_output": "band"})
+    assert "`base_output`" in moved_base(pinned(load_config(folder.path), model.encoding))[0].text
 
 
+@pytest.mark.slow
 def test_each_way_to_name_a_logged_model_finds_it_in_the_configs_store(folder, monkeypatch):
     monkeypatch.chdir(folder.folder)
     mlflow.set_tracking_uri(folder.uri)

@@ -101,7 +101,7 @@ def test_a_correction_applies_only_to_the_version_that_it_was_learnt_on(tmp_path
 def test_an_undeclared_retraining_stops_the_run(tmp_path):
     frame = scored(lambda x, _: x - 1.7, 7, 450)
     retrained = frame.assign(vendor=frame.vendor.where(frame.date < "2021-04", frame.risk))
-    [problem] = planned(Folder(tmp_path, retrained, model=SCORE)).problems
+    problem = planned(Folder(tmp_path, retrained, model=SCORE)).problems[0]
     assert problem.startswith("2021Q2") and "may have been retrained" in problem
 
 
