@@ -2,11 +2,13 @@
 
 import json
 import shutil
+import sqlite3
 import subprocess
 import sys
 import threading
 import time
 import urllib.request
+from contextlib import closing
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
@@ -176,3 +178,18 @@ def test_an_absent_prefect_server_is_named(tmp_path):
     done = prefect.python("dynupdate", "run", cwd=tmp_path)
     assert done.returncode == 1 and "--no-prefect" in done.stderr
     assert prefect.python("dynupdate", "run", "--no-prefect", cwd=tmp_path).returncode == 0
+
+
+def test_the_documented_score_deployment_writes_a_table_and_gives_prefect_no_patient(prefect, tmp_path):
+    project = Folder(tmp_path, name="scored")
+    project.do("backfill", "--through", "2021Q1")
+    with closing(sqlite3.connect(tmp_path / "ward.sqlite")) as ward:
+        project.frame[:50].assign(age=[None, *project.frame.age[1:50]]).to_sql("waiting", ward)
+        (tmp_path / "waiting.sql").write_text("SELECT * FROM waiting WHERE id <> 'P000999'")
+        (tmp_path / "prefect.yaml").write_text(blocks("docs/predict.md", "yaml")[0][1])
+        prefect.cli("deploy", "--all", cwd=tmp_path)
+        source = f"source={json.dumps(str(tmp_path / 'ward.sqlite'))}"
+        prefect.cli("deployment", "run", "dynupdate-score/score", "-p", source, "--watch", "--watch-interval", "1")
+        assert ward.execute("SELECT count(*), count(risk), min(version) FROM risks").fetchone() == (50, 49, 2)
+    eventually(lambda: "Version 2 scored 49 of 50" in json.dumps(prefect.search("logs", sort="TIMESTAMP_DESC")))
+    assert "P000" not in json.dumps([prefect.search("flow_runs"), prefect.search("logs", sort="TIMESTAMP_DESC")])
