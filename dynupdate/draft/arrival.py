@@ -8,7 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from dynupdate.draft import names
-from dynupdate.draft.proposal import Proposal, quoted
+from dynupdate.draft.guess import Guess, quoted
 from dynupdate.draft.sample import Sampled, ranked
 from dynupdate.periods import Calendar, Days, Unit
 
@@ -20,7 +20,7 @@ _DATE = "when the patient arrived, which places them in a period"
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Arrival:
-    proposals: list[Proposal]
+    proposals: list[Guess]
     days: Days  # NaT where they cannot be read
     period: Unit = "quarter"
     date_format: str | None = None
@@ -33,11 +33,9 @@ def propose_arrival(columns: Sequence[Sampled]) -> Arrival:
     counts = ranked([each for each in early if each.is_within(*DAY_COUNTS)], [names.ARRIVAL])
     years = ranked([each for each in early if each.is_within(1905, 2098)], [names.ARRIVAL, names.CALENDAR])
     if not (candidates := list(dict.fromkeys([*likely, *dated, *counts, *years]))):
-        return Arrival(
-            [Proposal("date", "", f"the column for {_DATE}")], np.full(len(columns[0].cells), "NaT", "M8[D]")
-        )
+        return Arrival([Guess("date", "", f"the column for {_DATE}")], np.full(len(columns[0].cells), "NaT", "M8[D]"))
     column, *rivals = candidates
-    proposals = [Proposal("date", column.name, _DATE + or_else(rivals), sure=likely == [column])]
+    proposals = [Guess("date", column.name, _DATE + or_else(rivals), sure=likely == [column])]
     if column.is_within(1905, 2098):
         return Arrival(proposals, (column.numbers - 1970).astype("M8[Y]").astype("M8[D]"), "year")
     date_format = None
@@ -46,14 +44,14 @@ def propose_arrival(columns: Sequence[Sampled]) -> Arrival:
     days, unclear = column.days(date_format)
     if date_format:
         origins = "SAS and Stata count from 1960-01-01, R from 1970-01-01, Excel from 1899-12-30"
-        proposals.append(Proposal("date_format", date_format, origins, sure=False))
+        proposals.append(Guess("date_format", date_format, origins, sure=False))
     elif unclear:
-        proposals.append(Proposal("date_format", "", 'such as "%d/%m/%Y" or "%m/%d/%y"'))
+        proposals.append(Guess("date_format", "", 'such as "%d/%m/%Y" or "%m/%d/%y"'))
     quarters = np.unique(Calendar().periods_of(days[~np.isnat(days)]))
     return Arrival(proposals, days, "month" if 0 < len(quarters) < _FEWEST_QUARTERS else "quarter", date_format)
 
 
-def propose_id(columns: Sequence[Sampled], arrival: Arrival) -> tuple[list[Proposal], NDArray[np.bool_]]:
+def propose_id(columns: Sequence[Sampled], arrival: Arrival) -> tuple[list[Guess], NDArray[np.bool_]]:
     """With the rows that only repeat a patient's arrival. Without a column that looks like an id, there is none."""
     none, date = np.zeros(len(arrival.days), bool), str(arrival.proposals[0].value)
     varied = [each for each in columns if each.name != date and each.labels.nunique() > len(none) / 20]
@@ -64,21 +62,21 @@ def propose_id(columns: Sequence[Sampled], arrival: Arrival) -> tuple[list[Propo
     column, *rivals = candidates
     if column.labels.is_unique and not column.gaps.any():
         sure = any(map(column.suggests, names.IDS[:2])) or (not rivals and column.suggests(r"\b(id|mrn)$"))
-        return [Proposal("id", column.name, "one row per patient" + or_else(rivals), sure)], none
+        return [Guess("id", column.name, "one row per patient" + or_else(rivals), sure)], none
     if not column.labels.dropna().duplicated().any():
-        return [Proposal("id", column.name, "some rows have none; fill them in, or name another", sure=False)], none
+        return [Guess("id", column.name, "some rows have none; fill them in, or name another", sure=False)], none
     for site in ranked([each for each in columns if each is not column], [names.CODED]):
         if not pd.DataFrame({"site": site.labels, "id": column.labels}).duplicated().any():
-            return [Proposal("id", [site.name, column.name], "each site numbers its own patients", sure=False)], none
+            return [Guess("id", [site.name, column.name], "each site numbers its own patients", sure=False)], none
     repeats = pd.DataFrame({"id": column.labels, "day": arrival.days}).duplicated().to_numpy()
     admissions = len(none) - repeats.sum() > column.labels.nunique(dropna=False) and date
     if admissions:
-        proposals = [Proposal("id", [column.name, date], "patients recur, so each arrival is a row", sure=False)]
+        proposals = [Guess("id", [column.name, date], "patients recur, so each arrival is a row", sure=False)]
     else:
-        proposals = [Proposal("id", column.name, "it repeats; a list of columns can tell rows apart", sure=False)]
+        proposals = [Guess("id", column.name, "it repeats; a list of columns can tell rows apart", sure=False)]
     if repeats.any():
         comment = 'an arrival has several rows: "first" for the first event, "last" for corrections'
-        proposals.append(Proposal("duplicates", "first", comment, sure=False))
+        proposals.append(Guess("duplicates", "first", comment, sure=False))
     return proposals, repeats
 
 

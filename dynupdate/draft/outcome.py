@@ -10,7 +10,7 @@ import pandas as pd
 
 from dynupdate.draft import names
 from dynupdate.draft.arrival import DAY_COUNTS, Arrival, or_else
-from dynupdate.draft.proposal import Proposal, quoted
+from dynupdate.draft.guess import Guess, quoted
 from dynupdate.draft.sample import Sampled, ranked
 from dynupdate.stats.logistic import Floats
 
@@ -23,7 +23,7 @@ _FEWEST_SHOWN = 5  # patients with a label, below which it may be one patient's 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Outcome:
-    proposals: list[Proposal]
+    proposals: list[Guess]
     y: Floats  # 1 for the proposed event, at any time; NaN where it is not known
     also: Sequence[str] = ()  # other columns that say the same
 
@@ -39,24 +39,24 @@ def propose_outcome(columns: Sequence[Sampled], arrival: Arrival) -> Outcome:
     if not statuses:
         if event_dates:
             return _by_dates(event_dates, ends)
-        return Outcome([Proposal("outcome", "", f"the column that is {_FLAG}")], np.full(len(arrival.days), np.nan))
+        return Outcome([Guess("outcome", "", f"the column that is {_FLAG}")], np.full(len(arrival.days), np.nan))
     status, *rivals = statuses
     if _is_flag(status) and status.suggests("^outcome$"):
         if not (times or ends):
-            return Outcome([Proposal("outcome", status.name, _FLAG)], _flags(status))
+            return Outcome([Guess("outcome", status.name, _FLAG)], _flags(status))
         for time in times:
             if _is_at_a_horizon(_flags(status), time.numbers):
-                flag = Outcome([Proposal("outcome", status.name, _FLAG)], _flags(status), [time.name])
+                flag = Outcome([Guess("outcome", status.name, _FLAG)], _flags(status), [time.name])
                 return _behind(status, time, rivals) or flag
     if times:
         return _by_status(status, rivals, _length(status, times))
     if ends:
-        end = Proposal("last_contact", ends[0].name, "the day on which it ended" + or_else(ends[1:]), sure=False)
+        end = Guess("last_contact", ends[0].name, "the day on which it ended" + or_else(ends[1:]), sure=False)
         return _by_status(status, rivals, end)
     if event_dates:
         return _by_dates(event_dates, ends)
     values, y = _values(status)
-    flag_line = Proposal("outcome", status.name, _FLAG + or_else(rivals), sure=status.suggests("^outcome$"))
+    flag_line = Guess("outcome", status.name, _FLAG + or_else(rivals), sure=status.suggests("^outcome$"))
     return Outcome([flag_line, *values[:1]], y)
 
 
@@ -103,14 +103,14 @@ def _behind(flag: Sampled, time: Sampled, statuses: Sequence[Sampled]) -> Outcom
         competing = {key for key in ended if not re.search(_EVENT_FREE, key)}
         if not events | competing <= set(_shown(status)):
             return None
-        proposals = [Proposal("status", status.name, f"{_STATUS}; it agrees with the flag for the horizon"), length]
-        proposals += [] if events == {"1"} and _is_flag(status) else [Proposal("event", _as_written(status, events)[0])]
-        proposals += [Proposal("competing", _as_written(status, competing))] if keys.nunique() > 2 else []
+        proposals = [Guess("status", status.name, f"{_STATUS}; it agrees with the flag for the horizon"), length]
+        proposals += [] if events == {"1"} and _is_flag(status) else [Guess("event", _as_written(status, events)[0])]
+        proposals += [Guess("competing", _as_written(status, competing))] if keys.nunique() > 2 else []
         return Outcome(proposals, y, [flag.name])
     return None
 
 
-def _length(status: Sampled, times: Sequence[Sampled]) -> Proposal:
+def _length(status: Sampled, times: Sequence[Sampled]) -> Guess:
     """The time whose name is most like the status's, as dtime is like death."""
 
     def likeness(time: Sampled) -> tuple[bool, bool, int]:
@@ -124,25 +124,23 @@ def _length(status: Sampled, times: Sequence[Sampled]) -> Proposal:
     unit = named[0] if named else "days" if longest > 300 else "months" if longest > 30 else "years"
     comment = "from arrival to the end of follow-up" + ("" if named else " (`days`, `months` or `years`?)")
     sure = len(named) == len(times) == 1 and time.suggests(names.TIMES[0])
-    return Proposal(unit, time.name, comment + or_else([each for each in times if each is not time]), sure)
+    return Guess(unit, time.name, comment + or_else([each for each in times if each is not time]), sure)
 
 
-def _by_status(status: Sampled, rivals: Sequence[Sampled], end: Proposal) -> Outcome:
+def _by_status(status: Sampled, rivals: Sequence[Sampled], end: Guess) -> Outcome:
     values, y = _values(status)
     if status.suggests("^outcome$"):
         # Left to its default, this column would run as a flag. Named as a status, it cannot run until settled.
         comment = f"{end.comment}. If the status is a flag for the horizon, delete both lines"
-        return Outcome(
-            [Proposal("status", status.name, _STATUS), replace(end, comment=comment, sure=False), *values], y
-        )
+        return Outcome([Guess("status", status.name, _STATUS), replace(end, comment=comment, sure=False), *values], y)
     sure = not rivals and _is_flag(status) and status.suggests("^(died|dead|death)$")
-    return Outcome([Proposal("status", status.name, _STATUS + or_else(rivals), sure), end, *values], y)
+    return Outcome([Guess("status", status.name, _STATUS + or_else(rivals), sure), end, *values], y)
 
 
 def _by_dates(events: Sequence[Sampled], ends: Sequence[Sampled]) -> Outcome:
-    proposals = [Proposal("event_date", events[0].name, "empty if there was none" + or_else(events[1:]), sure=False)]
+    proposals = [Guess("event_date", events[0].name, "empty if there was none" + or_else(events[1:]), sure=False)]
     if ends:
-        proposals.append(Proposal("last_contact", ends[0].name, "when last seen" + or_else(ends[1:]), sure=False))
+        proposals.append(Guess("last_contact", ends[0].name, "when last seen" + or_else(ends[1:]), sure=False))
     return Outcome(proposals, (~events[0].gaps).astype(float))
 
 
@@ -157,7 +155,7 @@ def _as_written(status: Sampled, keys: Iterable[str]) -> list[str]:
     return [spellings.get(key, "") for key in sorted(keys)]
 
 
-def _values(status: Sampled) -> tuple[list[Proposal], Floats]:
+def _values(status: Sampled) -> tuple[list[Guess], Floats]:
     """Which value is the event, and which others rule it out."""
     if _is_flag(status) and not status.suggests(r"\bcens|alive|surviv|stat(us)?\b"):
         return [], _flags(status)
@@ -169,9 +167,9 @@ def _values(status: Sampled) -> tuple[list[Proposal], Floats]:
     others = [key for key in shown if key not in free]
     event = next((key for key in [*(key for key in shown if re.search(_EVENT, key)), *others]), "")
     comment = f"the value that means the event, of {quoted(_as_written(status, shown))}"
-    proposals = [Proposal("event", _as_written(status, [event])[0], comment, sure=False)]
+    proposals = [Guess("event", _as_written(status, [event])[0], comment, sure=False)]
     if len(shown) > 2:
         competing = [key for key in others if key != event]
         comment = "after these the event cannot happen; other values mean event-free when last seen"
-        proposals.append(Proposal("competing", _as_written(status, competing), comment, sure=False))
+        proposals.append(Guess("competing", _as_written(status, competing), comment, sure=False))
     return proposals, _flags(status, event)

@@ -9,23 +9,23 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from dynupdate.draft.arrival import propose_arrival, propose_id
+from dynupdate.draft.guess import Guess
 from dynupdate.draft.outcome import propose_outcome
 from dynupdate.draft.predictors import Predictors, choose_predictors
-from dynupdate.draft.proposal import Proposal
 from dynupdate.draft.sample import Sampled
 from dynupdate.periods import Calendar, Unit
 from dynupdate.stats.logistic import Floats
 
 _ROLES = ("id", "date", "outcome", "status", "days", "months", "years", "event_date", "last_contact")
 _ENOUGH_EVENTS = 200
-_HORIZON = Proposal("horizon", "", 'when the outcome is judged, such as "30 days", "6 months" or "1 year"')
+_HORIZON = Guess("horizon", "", 'when the outcome is judged, such as "30 days", "6 months" or "1 year"')
 
 
 @dataclass(frozen=True)
 class Survey:
-    data: list[Proposal]
-    formula: Proposal
-    baseline_until: Proposal
+    data: list[Guess]
+    formula: Guess
+    baseline_until: Guess
     predictors: Predictors
     period: Unit
 
@@ -43,7 +43,7 @@ def survey(columns: Sequence[Sampled]) -> Survey:
     calendar = Calendar(arrival.period)
     periods = np.where(np.isnat(arrival.days) | repeats, np.nan, calendar.periods_of(arrival.days))
     end = _end_of_baseline(periods, outcome.y)
-    baseline_until = Proposal(
+    baseline_until = Guess(
         "baseline_until",
         calendar.label(int(end)) if np.isfinite(end) else "",
         "version 1 is fitted on everything up to this period",
@@ -60,7 +60,7 @@ def survey(columns: Sequence[Sampled]) -> Survey:
     terms = (name if re.fullmatch(r"[A-Za-z_]\w*", name) else f"`{name}`" for name in predictors.chosen)
     # The predictors were judged against the guesses above, so they are no surer than those.
     sure = not (predictors.doubtful or any(each.to_edit for each in data))
-    formula = Proposal("formula", " + ".join(terms), "is each of these known when a patient arrives?", sure)
+    formula = Guess("formula", " + ".join(terms), "is each of these known when a patient arrives?", sure)
     return Survey([*data, _HORIZON], formula, baseline_until, predictors, arrival.period)
 
 

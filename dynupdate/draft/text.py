@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
-from dynupdate.draft.proposal import Proposal, quoted
+from dynupdate.draft.guess import Guess, quoted
 from dynupdate.draft.survey import Survey
 
 
@@ -18,10 +18,10 @@ def config_text(source: Mapping[str, str], survey: Survey) -> str:
     left_out, numbered = survey.predictors.left_out, all(each.key != "id" for each in survey.data)
     lines = [
         "# Drafted by `dynupdate init`. Correct and uncomment each marked line, then run `dynupdate check`.",
-        Proposal("name", model_name(source["source"]), "of the registered model and of the experiment"),
+        Guess("name", model_name(source["source"]), "of the registered model and of the experiment"),
         "",
         "[data]",
-        *(Proposal(key, value) for key, value in source.items()),
+        *(Guess(key, value) for key, value in source.items()),
         *(
             ["# No column looks like an id, so rows are numbered. If there is one, name it as `id`."]
             if numbered
@@ -38,15 +38,15 @@ def config_text(source: Mapping[str, str], survey: Survey) -> str:
         survey.baseline_until,
         "",
         "[update]",
-        Proposal("strategy", "adaptive", "`dynupdate compare` tries every strategy on this extract"),
-        Proposal("period", survey.period, "month, quarter or year; prefect.yaml holds the schedule"),
-        Proposal("promotion", "auto", 'or "review", to have a person approve each update'),
+        Guess("strategy", "adaptive", "`dynupdate compare` tries every strategy on this extract"),
+        Guess("period", survey.period, "month, quarter or year; prefect.yaml holds the schedule"),
+        Guess("promotion", "auto", 'or "review", to have a person approve each update'),
     ]
     for name in survey.predictors.with_gaps:
         key = name if re.fullmatch(r"\w+", name, re.ASCII) else quoted(name)
         lines += [
             "",
             f"[data.columns.{key}]",
-            Proposal("fill", "learn", "its gaps are imputed from the other predictors"),
+            Guess("fill", "learn", "its gaps are imputed from the other predictors"),
         ]
     return "\n".join(map(str, lines)) + "\n"

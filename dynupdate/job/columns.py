@@ -70,16 +70,18 @@ def _departures(
                 f"--trained-until. {otherwise}"
             )
             yield period, problem
-        elif not shifted and _stuck(column, recent[-1][0]):
+        elif not shifted and _stuck(recent):
             problem = f"{label}: `{column.name}` has one value for every patient, which may be a default; restore it."
             yield period, f"{problem} {otherwise}"
 
 
-def _stuck(column: Column, values: Floats) -> bool:
-    """A flag or a count may really fall out of use; a measurement that varied cannot."""
-    varied = column.usual and column.usual.most[0] < column.usual.typical < column.usual.most[1]
-    known = values[np.isfinite(values)]
-    return bool(varied and column.kind not in ("flag", "count") and len(known) >= _ENOUGH / 2 and np.ptp(known) == 0)
+def _stuck(recent: list[tuple[Floats, Days]]) -> bool:
+    """A flag or a rare count may really fall out of use; a measurement in which no value was common cannot."""
+    *earlier, now = (values[np.isfinite(values)] for values, _ in recent)
+    if not earlier or len(now) < _ENOUGH / 2 or np.ptp(now) > 0:
+        return False
+    counts = np.unique(np.concatenate(earlier), return_counts=True)[1]
+    return bool(len(counts) > FEWEST and counts.max() < 0.7 * counts.sum())
 
 
 def _departure(column: Column, recent: list[tuple[Floats, Days]], *, shifted: bool) -> Departure | None:

@@ -14,7 +14,7 @@ from dynupdate.data.spreadsheet import as_meant
 from dynupdate.errors import InputError
 from dynupdate.model.coefficient_table import Row
 from dynupdate.model.spellings import INTERCEPTS, is_one_unit
-from dynupdate.model.table_layout import COEFFICIENT, TERM, Column, columns_by_role
+from dynupdate.model.table_layout import COEFFICIENT, TERM, PrintedColumn, columns_by_role
 from dynupdate.scoring.columns import key_of, label_of, number_of
 from dynupdate.scoring.encoding import MAX_TERMS
 
@@ -72,7 +72,7 @@ def no_number(row: Row) -> str:
     return f"`coefficients` has no plain number for {name}; write one like -0.25, or delete a row that is no term."
 
 
-def _read_columns(path: Path, encoding: str | None) -> list[Column]:
+def _read_columns(path: Path, encoding: str | None) -> list[PrintedColumn]:
     table = open_file(path, FileSettings(encoding=encoding), [*TERM, *COEFFICIENT])
     too_big = InputError(f"{path.name} has more than the limit of {MAX_TERMS} terms; is it the right file?")
     if len(table.headers) > 2 * MAX_TERMS:
@@ -87,7 +87,7 @@ def _read_columns(path: Path, encoding: str | None) -> list[Column]:
             cells[position] += [as_meant(label_of("" if cell is None else cell)) for cell in column.to_pylist()]
     if problems or not any(cells.values()):
         raise InputError(*problems or [f"{path.name} has no coefficients below its header; add them."])
-    return [Column(as_meant(label_of(header)), cells[str(i)]) for i, header in enumerate(table.headers)]
+    return [PrintedColumn(as_meant(label_of(header)), cells[str(i)]) for i, header in enumerate(table.headers)]
 
 
 def _number(cell: str) -> tuple[float, float]:
@@ -102,7 +102,7 @@ def _number(cell: str) -> tuple[float, float]:
     return number, 0.5 * 10.0 ** min(int(Decimal(digits.replace("\N{MINUS SIGN}", "-")).as_tuple().exponent), 0)
 
 
-def _estimates(found: dict[str, list[Column]], file: str, *, cox: bool) -> Column:
+def _estimates(found: dict[str, list[PrintedColumn]], file: str, *, cox: bool) -> PrintedColumn:
     """The column of coefficients, or else of the ratios whose logarithms they are."""
     headed = {key_of(column.header): column for column in found["coefficient"]}
     hazards = found["hazard_ratio"] + [column for key, column in headed.items() if re.search(r"hazard|\bhr\b", key)]
@@ -152,7 +152,7 @@ def _with_levels(variable: str, levels: list[str], settings: ModelSettings) -> s
     return ":".join(f"{name}[{next(remaining)}]" if key_of(name) in declared else name for name in names)
 
 
-def _check_scale(row: Row, cells: dict[str, list[str]], found: dict[str, list[Column]], file: str) -> None:
+def _check_scale(row: Row, cells: dict[str, list[str]], found: dict[str, list[PrintedColumn]], file: str) -> None:
     """A unit or a note may say that the coefficient is for something else than one unit of the term."""
     for role in ("unit", "note"):
         for column, cell in zip(found[role], map(key_of, cells[role]), strict=True):
@@ -164,7 +164,7 @@ def _check_scale(row: Row, cells: dict[str, list[str]], found: dict[str, list[Co
                 )
 
 
-def _check_notes_for_levels(row: Row, notes: list[str], columns: list[Column], file: str) -> None:
+def _check_notes_for_levels(row: Row, notes: list[str], columns: list[PrintedColumn], file: str) -> None:
     """A label such as "No" turns a flag's effect round."""
     for column, note in zip(columns, notes, strict=True):
         if (level := _LEVEL.search(key_of(note))) and not key_of(row.term).rstrip("])").endswith(level[1]):
@@ -181,7 +181,7 @@ def _applies(term: str, hint: str) -> bool:
     return f"{hint}(" in term
 
 
-def _check_ratios(row: Row, position: int, found: dict[str, list[Column]], file: str) -> None:
+def _check_ratios(row: Row, position: int, found: dict[str, list[PrintedColumn]], file: str) -> None:
     rounding = _number(found["coefficient"][0].cells[position])[1]
     for column in found["odds_ratio"] + found["hazard_ratio"] + found["ratio"]:
         ratio, slack = _number(column.cells[position])

@@ -107,7 +107,8 @@ def uncorrected(encoding: Encoding) -> Model:
 
 def calibrated(encoding: Encoding, rows: Rows) -> Model:
     """logit P(y) = a + b x the score's log odds + its bend or the other predictors, all shrunk towards the score."""
-    prior = Prior(uncorrected(encoding).vector, np.linalg.inv(_prior_covariance(encoding, rows.x, _LEVEL**2)))
+    precision = np.asarray(np.linalg.inv(_prior_covariance(encoding, rows.x, _LEVEL**2)), np.float64)
+    prior = Prior(uncorrected(encoding).vector, precision)
     fitted = fit(rows.x, rows.y, prior=prior, weights=rows.worth)
     coefficients = kept_rising(encoding, fitted.coefficients)
     if not fitted.converged or reverses(encoding, coefficients):

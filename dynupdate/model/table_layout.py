@@ -31,7 +31,7 @@ _STEP = re.compile(r"step \d+ ?\w?|")  # SPSS's first column
 
 
 @dataclass(frozen=True)
-class Column:
+class PrintedColumn:
     header: str
     cells: Sequence[str]
 
@@ -46,8 +46,8 @@ def role_of(header: str) -> str | None:
     return next((role for role, pattern in _ROLES.items() if re.fullmatch(pattern, _words(header))), None)
 
 
-def columns_by_role(columns: Sequence[Column], file: str) -> dict[str, list[Column]]:
-    found: dict[str, list[Column]] = {role: [] for role in _ROLES}
+def columns_by_role(columns: Sequence[PrintedColumn], file: str) -> dict[str, list[PrintedColumn]]:
+    found: dict[str, list[PrintedColumn]] = {role: [] for role in _ROLES}
     unknown = []
     for column in columns:
         if role := role_of(column.header):
@@ -75,7 +75,7 @@ def columns_by_role(columns: Sequence[Column], file: str) -> dict[str, list[Colu
     return found
 
 
-def _is_margin(column: Column) -> bool:
+def _is_margin(column: PrintedColumn) -> bool:
     """Row numbers, or the step of a stepwise fit."""
     counting = [[str(start + row) for row in range(len(column.cells))] for start in (0, 1)]
     return (not column.header and list(column.cells) in counting) or all(
@@ -83,7 +83,7 @@ def _is_margin(column: Column) -> bool:
     )
 
 
-def _says_nothing_more(column: Column, terms: Column) -> bool:
+def _says_nothing_more(column: PrintedColumn, terms: PrintedColumn) -> bool:
     """It repeats the start of each term, or names the one model, equation or outcome that all rows belong to."""
     one_model = re.fullmatch("model|eq|equation|outcome|response|y level|component|depvar", _words(column.header))
     if one_model and len(set(column.cells) - {""}) == 1 and column.cells[0]:

@@ -10,19 +10,19 @@ from scipy.special import softmax
 from dynupdate.periods import DAYS_A_MONTH, Span
 from dynupdate.stats.logistic import Floats, expit, logit
 from dynupdate.update.adaptive import effects, filters, intercept, timing
-from dynupdate.update.adaptive.accounts import Link, accounts
 from dynupdate.update.adaptive.bank import blend
-from dynupdate.update.adaptive.evidence import Sample
+from dynupdate.update.adaptive.candidates import Link, candidates
+from dynupdate.update.adaptive.evidence import Observed
 from dynupdate.update.adaptive.feed import trust_in
 from dynupdate.update.adaptive.filters import Forecast
 from dynupdate.update.adaptive.memory import Memory
-from dynupdate.update.adaptive.table import Table, tabulate
-from dynupdate.update.adaptive.timing import Timing
+from dynupdate.update.adaptive.table import EventTable, tabulate
+from dynupdate.update.adaptive.timing import Bands
 from dynupdate.update.target import Rows
 
 FEWEST_EVENTS = 20  # matured events whose times must have been seen first
 PERSISTENCE = 3.0  # the pending periods share any error in the delays, so each allows for this many times its variance
-NEGLIGIBLE = 1e-4  # the weight of an account that is left out of the forecast
+NEGLIGIBLE = 1e-4  # the weight of a candidate that is left out of the forecast
 
 
 def learn_timing(memory: Memory, periods: Sequence[Rows], horizon: Span) -> Memory:
@@ -47,7 +47,7 @@ def forecast_early(
     samples = [filters.sample_of(memory, [rows]) for rows in pending]
     shares = [times.shares(sample.z[:, 1:]) for sample in samples]
 
-    def table_under(belief: Memory, shift: float) -> tuple[Table, Link]:
+    def table_under(belief: Memory, shift: float) -> tuple[EventTable, Link]:
         log_odds = [filters.log_odds_of(belief, sample) + shift for sample in samples]
         hazards = [_hazard(each)[:, None] * share for each, share in zip(log_odds, shares, strict=True)]
         pooled, worth = np.concatenate(log_odds), np.concatenate([rows.worth for rows in pending])
@@ -71,13 +71,13 @@ def forecast_early(
     return Forecast(*blend(np.array([trust, 1 - trust]), coefficients, covariances)), trust
 
 
-def _learn_effects(memory: Memory, times: Timing, sample: Sample, seen: Floats) -> Memory:
+def _learn_effects(memory: Memory, times: Bands, sample: Observed, seen: Floats) -> Memory:
     """From whether each patient has had the event yet, having run the share `seen` of their hazard."""
     log_odds, seen = filters.log_odds_of(memory, sample), np.maximum(seen, 1e-6)
     so_far = np.maximum(-np.expm1(-_hazard(log_odds) * seen), 1e-300)
     slopes = seen * expit(log_odds) / so_far  # of the log odds so far, on those at the horizon
     offset = logit(so_far) + slopes * (sample.offset - log_odds)
-    partial = Sample(sample.z * slopes[:, None], sample.y, offset, sample.worth)
+    partial = Observed(sample.z * slopes[:, None], sample.y, offset, sample.worth)
     whole = filters.whole_effects(memory, effects.current(memory.effects)[0])
     drift = times.yearly_walk() * effects.changes([timing.DELAYS], whole)[0]
     unsure = times.current()[1][times.bands :, times.bands :] + drift
@@ -86,10 +86,10 @@ def _learn_effects(memory: Memory, times: Timing, sample: Sample, seen: Floats) 
     return filters.learn_effects(memory, partial, memory.years_per_period, blur=PERSISTENCE * leverage * unsure)
 
 
-def _level(memory: Memory, times: Timing, table: Table, link: Link, served: Floats, trend_share: float) -> Floats:
-    """The intercept's mean and variance in the periods served, over all the accounts."""
-    rivals = accounts(memory, times, table, link)
-    weights = softmax([account.log_weight for account in rivals])
+def _level(memory: Memory, times: Bands, table: EventTable, link: Link, served: Floats, trend_share: float) -> Floats:
+    """The intercept's mean and variance in the periods served, over all the candidates."""
+    rivals = candidates(memory, times, table, link)
+    weights = softmax([candidate.log_weight for candidate in rivals])
     dynamics, stay = intercept.dynamics(memory.years_per_period, memory.benefit), _stay(times, memory.years_per_period)
     levels = np.zeros((len(rivals), 2))
     for index in np.flatnonzero(weights > NEGLIGIBLE):
@@ -102,7 +102,7 @@ def _level(memory: Memory, times: Timing, table: Table, link: Link, served: Floa
     return np.array(_mixture(weights / weights.sum(), *levels.T))
 
 
-def _stay(times: Timing, years_per_period: float) -> Floats:
+def _stay(times: Bands, years_per_period: float) -> Floats:
     """The share of a cohort's hazard that falls in its own calendar period, and in each one after it."""
     days = years_per_period * 12 * DAYS_A_MONTH
     ends = np.arange(ceil(times.edges[-1] / days - 0.1) + 1)[:, None] + np.linspace(0.05, 0.95, 10)

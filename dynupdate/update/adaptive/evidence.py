@@ -11,7 +11,7 @@ _NODES, _NODE_WEIGHTS = np.polynomial.hermite_e.hermegauss(5)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Sample:
+class Observed:
     """Patients whose log odds are offset + z @ (intercept, effects)."""
 
     z: Floats  # the first column is the intercept's
@@ -34,7 +34,7 @@ class Laplace:
         return Laplace(self.at, narrowing @ self.gradient, np.asarray(narrowing @ self.information))
 
 
-def about_effects(sample: Sample, intercept: float, mean: Floats, covariance: Floats) -> Laplace | None:
+def about_effects(sample: Observed, intercept: float, mean: Floats, covariance: Floats) -> Laplace | None:
     """At the posterior mode under this belief about the effects. The intercept is nearly free, and integrated out.
 
     None if no mode is found, as when a measurement is wrong by orders of magnitude.

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import expit, logsumexp
 
 from dynupdate.stats.logistic import Floats
-from dynupdate.update.adaptive.table import Table
+from dynupdate.update.adaptive.table import EventTable
 
 LATE, BROKEN = 0.08, 0.03  # the odds against a sound feed, before the data
 LEVEL, BROKEN_LEVEL = 0.3, 2.5  # how far all the pending periods may be from the matured ones, in the log of the hazard
@@ -23,7 +23,7 @@ Patterns = tuple[Floats, int, Floats]  # the factors (a row for each), the axis 
 _BY_COHORT, _BY_CALENDAR = 1, 0
 
 
-def trust_in(table: Table) -> float:
+def trust_in(table: EventTable) -> float:
     """From 0 to 1. A small chance of a sound feed earns none, since a broken one would move the risks a long way."""
     events, expected = table.events.sum(axis=2), table.expected.sum(axis=2) + 1e-9
     weight = min(1, MOST_EVENTS / max(events.sum(), expected.sum()))

@@ -16,7 +16,7 @@ from dynupdate.periods import Span
 from dynupdate.stats.logistic import Floats, expit
 from dynupdate.update.adaptive import effects, evidence, intercept, prior
 from dynupdate.update.adaptive.bank import advance, outer, symmetric
-from dynupdate.update.adaptive.evidence import Sample
+from dynupdate.update.adaptive.evidence import Observed
 from dynupdate.update.adaptive.memory import Memory
 from dynupdate.update.target import Rows
 
@@ -117,16 +117,16 @@ def recentre(memory: Memory, coefficients: Floats) -> Memory:
     return _storable(replace(memory, intercept=level, effects=bank))
 
 
-def sample_of(memory: Memory, periods: Sequence[Rows]) -> Sample:
+def sample_of(memory: Memory, periods: Sequence[Rows]) -> Observed:
     """The periods' patients together, in the memory's terms."""
     columns = zip(*((rows.x, rows.y, rows.worth) for rows in periods), strict=True)
     x, y, worth = (np.concatenate(parts) if len(parts) > 1 else parts[0] for parts in columns)
     z: Floats = x - np.append(0, memory.centre)
     z *= np.append(1, _per_unit(memory))
-    return Sample(z, y, x @ memory.origin, worth)
+    return Observed(z, y, x @ memory.origin, worth)
 
 
-def log_odds_of(memory: Memory, sample: Sample) -> Floats:
+def log_odds_of(memory: Memory, sample: Observed) -> Floats:
     coefficients = np.append(intercept.current(memory.intercept)[0], effects.current(memory.effects)[0])
     return np.asarray(sample.offset + sample.z @ coefficients)
 
@@ -136,7 +136,7 @@ def whole_effects(memory: Memory, departures: Floats) -> Floats:
 
 
 def learn_effects(
-    memory: Memory, sample: Sample, years: float, near: Floats | None = None, blur: Floats | None = None
+    memory: Memory, sample: Observed, years: float, near: Floats | None = None, blur: Floats | None = None
 ) -> Memory:
     """After `years` more. `near` stands in for the estimate so far; `blur` is the covariance of the sample's bias."""
     whole = whole_effects(memory, effects.current(memory.effects)[0] if near is None else near)
@@ -168,7 +168,7 @@ def _develop(memory: Memory, baseline: Sequence[Rows]) -> Memory:
     return memory
 
 
-def _learn_intercept(memory: Memory, sample: Sample, mean: Floats, covariance: Floats) -> Memory:
+def _learn_intercept(memory: Memory, sample: Observed, mean: Floats, covariance: Floats) -> Memory:
     """Given the effects' mean and covariance. Then the centre follows the case mix, and takes the intercept with it."""
     bank = advance(memory.intercept, intercept.dynamics(memory.years_per_period, memory.benefit, memory.just_adopted))
     if not sample.worth.any():

@@ -8,7 +8,7 @@ import numpy as np
 
 from dynupdate.stats.logistic import Floats
 from dynupdate.update.adaptive.bank import Bank
-from dynupdate.update.adaptive.timing import Timing
+from dynupdate.update.adaptive.timing import Bands
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,7 +24,7 @@ class Memory:
     intercept: Bank
     effects: Bank
     benefit: bool = False  # the event is a good thing
-    timing: Timing | None = None  # None until event times have been seen
+    timing: Bands | None = None  # None until event times have been seen
     bend: Floats | None = None  # the prior covariance of a score's bend, until there is a scale to take it up
 
     def to_json(self) -> dict[str, Any]:
@@ -53,7 +53,7 @@ class Memory:
         patients, just_adopted = document["patients"], document["just_adopted"]
         years, benefit, timing = document["years_per_period"], document.get("benefit", False), None
         if stored := document.get("timing"):
-            timing = Timing(np.array(stored["edges"], dtype=float), stored["events"], _unpack(stored))
+            timing = Bands(np.array(stored["edges"], dtype=float), stored["events"], _unpack(stored))
         bend = np.array(document["bend"]) if "bend" in document else None
         return cls(years, origin, centre, scale, patients, just_adopted, intercept, effects, benefit, timing, bend)
 

@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 
 from dynupdate.stats.logistic import Floats, Prior, fit
-from dynupdate.update.adaptive.evidence import Sample, without_intercept
+from dynupdate.update.adaptive.evidence import Observed, without_intercept
 
 TAILS, PRIOR_TAILS = 0.2, 0.15  # powers of the kurtosis that widen a scale, and that narrow a prior further
 WIDEST = 4.0  # a scale's limit, as a multiple of the spread of the bulk of the patients
@@ -41,7 +41,7 @@ def _shape(departures: Floats) -> tuple[Floats, Floats, Floats]:
     return deviation, skewness, kurtosis
 
 
-def learn(baseline: Sample) -> tuple[Floats, Floats]:
+def learn(baseline: Observed) -> tuple[Floats, Floats]:
     """The effects' prior covariance, by empirical Bayes, and the coefficients that the baseline gives under it."""
     z, y, k = baseline.z, baseline.y, baseline.z.shape[1] - 1
     weighted_fit = partial(fit, z, y, offset=baseline.offset, weights=baseline.worth)

@@ -8,14 +8,14 @@ import pandas as pd
 
 from dynupdate.periods import DAYS_A_MONTH
 from dynupdate.stats.logistic import Floats
-from dynupdate.update.adaptive.timing import Timing
+from dynupdate.update.adaptive.timing import Bands
 from dynupdate.update.target import Rows
 
 RECENT = np.array([0, 1, 2, 3, 6])  # months before the cut-off, where late reports would show
 
 
 @dataclass(frozen=True, eq=False)
-class Table:
+class EventTable:
     events: Floats  # by cohort, stretch of the calendar (newest first) and band of follow-up time
     expected: Floats  # likewise: the hazard that the patients ran while at risk
     patients: Floats  # by cohort
@@ -27,7 +27,7 @@ class Table:
         return np.add.reduceat(cells.sum(axis=0), np.flatnonzero(self.lags[:-1] % self.months == 0))[::-1]
 
 
-def tabulate(timing: Timing, pending: Sequence[Rows], hazards: Sequence[Floats], years_per_period: float) -> Table:
+def tabulate(timing: Bands, pending: Sequence[Rows], hazards: Sequence[Floats], years_per_period: float) -> EventTable:
     """`hazards` holds each cohort's hazards by patient and band."""
     months = round(12 * years_per_period)
     lags = np.union1d(RECENT[months * len(pending) > RECENT], months * np.arange(len(pending) + 1))
@@ -48,4 +48,4 @@ def tabulate(timing: Timing, pending: Sequence[Rows], hazards: Sequence[Floats],
         for edge, lag in enumerate(lag_days[lag_days < followed.max(initial=0)]):
             before[edge] = (summed * timing.covered(np.minimum(stay, length - lag))).sum(axis=0)
         expected[cohort] = np.maximum(before[:-1] - before[1:], 0)
-    return Table(events, expected, np.array([rows.worth.sum() for rows in pending]), lags, months)
+    return EventTable(events, expected, np.array([rows.worth.sum() for rows in pending]), lags, months)

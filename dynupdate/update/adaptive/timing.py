@@ -29,7 +29,7 @@ _SHARES = np.append(SHARES, np.zeros(AGES))
 
 
 @dataclass(frozen=True, eq=False)
-class Timing:
+class Bands:
     edges: Floats  # of the bands, in days since arrival; day 0 runs from 0 to 1, so the last is the horizon plus 1
     events: float  # learnt from so far
     bank: Bank
@@ -61,14 +61,14 @@ class Timing:
         return float(self.bank.weights[: len(WALKS)] @ WALKS**2 + self.bank.weights[len(WALKS) :].sum() * WALKS[1] ** 2)
 
 
-def begin(horizon_days: int, whole: Floats) -> Timing:
+def begin(horizon_days: int, whole: Floats) -> Bands:
     """Expecting a constant hazard, loosely. Here and below, `whole` are the predictors' effects on the risk."""
     edges = np.unique(np.ceil(np.append(0, ENDS) * (horizon_days + 1)))
     shape = np.log(np.diff(edges))
     loose = FIRST_SHAPE**2 * shape_change(shape) + FIRST_BAND**2 * np.eye(len(shape))
     covariance = block_diag(loose, effects.changes([FIRST_DELAYS], whole)[0])
     means = np.tile(np.append(shape, np.zeros(len(whole))), (len(_SHARES), 1))
-    return Timing(edges, 0.0, Bank(_SHARES, means, np.tile(covariance, (len(_SHARES), 1, 1))))
+    return Bands(edges, 0.0, Bank(_SHARES, means, np.tile(covariance, (len(_SHARES), 1, 1))))
 
 
 def lateness(shape: Floats) -> Floats:
@@ -85,9 +85,7 @@ def shape_change(shape: Floats) -> Floats:
     return outer(lateness(shape)) + EVEN**2 * outer(ranks) + ROUGH**2 * np.eye(len(shape))
 
 
-def absorb(
-    timing: Timing, z: Floats, hazard: Floats, days: Floats, worth: Floats, years: float, whole: Floats
-) -> Timing:
+def absorb(timing: Bands, z: Floats, hazard: Floats, days: Floats, worth: Floats, years: float, whole: Floats) -> Bands:
     """After `years` more, and the matured events in them: their predictors, hazards up to the horizon, and days."""
     shape = timing.current()[0][: timing.bands]
     change = block_diag(shape_change(shape), effects.changes([DELAYS], whole)[0])
@@ -103,7 +101,7 @@ def absorb(
     moves = np.einsum("fij,fj->fi", covariances, scores)
     evidence = (((gradient + scores) * gaps + scores * moves).sum(axis=1) - np.linalg.slogdet(widening).logabsdet) / 2
     bank = weigh(bank, (evidence[:-1], bank.means + moves[:-1], covariances[:-1]), evidence[-1] + np.log(OUTLIER))
-    return Timing(timing.edges, timing.events + float(worth.sum()), symmetric(bank))
+    return Bands(timing.edges, timing.events + float(worth.sum()), symmetric(bank))
 
 
 def _dynamics(years: float, change: Floats) -> Dynamics:
@@ -117,7 +115,7 @@ def _dynamics(years: float, change: Floats) -> Dynamics:
 
 
 def _laplace(
-    timing: Timing, z: Floats, hazard: Floats, days: Floats, worth: Floats, covariance: Floats
+    timing: Bands, z: Floats, hazard: Floats, days: Floats, worth: Floats, covariance: Floats
 ) -> tuple[Floats, Floats, Floats]:
     """A point near the posterior mode, and there the gradient and information of the bands in which events fell."""
     at = mean = timing.current()[0]

@@ -17,7 +17,7 @@ SITE_OFFSETS = "site-offsets"  # the action of an update that leaves the equatio
 _WORTH_A_VERSION = 0.05  # log odds, by which some offset must move if the equation does not
 
 
-class Memory(NamedTuple):
+class Memories(NamedTuple):
     equation: Any  # the strategy's own
     sites: SiteMemory
 
@@ -32,12 +32,12 @@ class WithSites(Updater):
     def first_model(self, baseline: Model, timeline: Timeline) -> Model:
         return with_first_offsets(baseline, timeline, self.column, self.pooling)
 
-    def observe(self, memory: Memory | None, occasion: Occasion) -> Memory:
+    def observe(self, memory: Memories | None, occasion: Occasion) -> Memories:
         past, period, champion = occasion.past, occasion.period, occasion.champion
         equation, sites = memory or (None, learnt_up_to(period - 1, past, champion))
-        return Memory(self.strategy.observe(equation, occasion), after_period(sites, past, period, champion))
+        return Memories(self.strategy.observe(equation, occasion), after_period(sites, past, period, champion))
 
-    def propose(self, memory: Memory, occasion: Occasion) -> Proposal:
+    def propose(self, memory: Memories, occasion: Occasion) -> Proposal:
         proposal = checked_proposal(self.strategy, memory.equation, occasion)
         sites = self.pooling(with_pending(memory.sites, occasion.past, occasion.period, occasion.champion), self.column)
         moves = sites.moves_from(occasion.champion.sites)
@@ -54,13 +54,13 @@ class WithSites(Updater):
             )
         return replace(proposal, sites=sites, reason=f"{proposal.reason} {in_words(sites)}".strip())
 
-    def dump(self, memory: Memory) -> dict[str, Any]:
+    def dump(self, memory: Memories) -> dict[str, Any]:
         equation = None if memory.equation is None else self.strategy.dump(memory.equation)
         return {"equation": equation, "sites": memory.sites.to_json()}
 
-    def load(self, stored: dict[str, Any]) -> Memory:
+    def load(self, stored: dict[str, Any]) -> Memories:
         equation = None if stored["equation"] is None else self.strategy.load(stored["equation"])
-        return Memory(equation, SiteMemory.from_json(stored["sites"]))
+        return Memories(equation, SiteMemory.from_json(stored["sites"]))
 
 
 def with_first_offsets(baseline: Model, timeline: Timeline, column: str, pooling: Pooling = partly_pooled) -> Model:

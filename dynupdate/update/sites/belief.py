@@ -1,6 +1,6 @@
-"""Each site's offset under rival accounts of how much sites differ and how they change. See docs/sites.md.
+"""Each site's offset under candidate models of how much sites differ and how they change. See docs/sites.md.
 
-Under one account, a site's offset is a mixture of normals: it has never stepped, or last did so some periods ago.
+Under one candidate, a site's offset is a mixture of normals: it has never stepped, or last did so some periods ago.
 """
 
 from dataclasses import dataclass, replace
@@ -10,7 +10,7 @@ from typing import Self
 import numpy as np
 
 from dynupdate.stats.logistic import Floats
-from dynupdate.update.sites.evidence import Evidence
+from dynupdate.update.sites.evidence import SiteEvidence
 
 # Standard deviations between sites, in log odds, and the chance of each before any data.
 SPREADS = np.array([0, 0.05, 0.1, 0.15, 0.21, 0.28, 0.36, 0.46, 0.6, 0.8, 1.1, 1.5])
@@ -19,7 +19,7 @@ SPREAD_CHANCES = np.array([0.3, 0.05, 0.08, 0.09, 0.1, 0.1, 0.09, 0.07, 0.05, 0.
 CHANGES = np.array([(0, 0, 0.4), (0, 0.01, 0.25), (0.07, 0.01, 0.15), (0.14, 0.01, 0.12), (0.28, 0.03, 0.08)])
 STEP = 0.7  # the standard deviation of a step
 STEPPED_BEFORE = 2.0  # years' worth of steps that came before the first period, which give the spread heavy tails
-SWITCHES = 0.002  # of account, a year, so that none is ruled out for ever
+SWITCHES = 0.002  # of candidate, a year, so that none is ruled out for ever
 AGES = 4  # never stepped; this period; the one before; earlier
 
 _SPREAD = np.repeat(SPREADS, len(CHANGES))
@@ -30,9 +30,9 @@ _TINY = 1e-12
 
 @dataclass(frozen=True, eq=False)
 class Belief:
-    """The arrays are by age of the last step, account and site. The last site is any that has not been seen."""
+    """The arrays are by age of the last step, candidate and site. The last site is any that has not been seen."""
 
-    chances: Floats  # of the accounts
+    chances: Floats  # of the candidates
     shares: Floats
     means: Floats
     variances: Floats
@@ -56,11 +56,11 @@ class Belief:
 
     @cached_property
     def offsets(self) -> tuple[Floats, Floats]:
-        """Each site's mean and variance, over all accounts."""
-        return _merged(self.chances[:, None], *self._by_account)
+        """Each site's mean and variance, over all candidates."""
+        return _merged(self.chances[:, None], *self._by_candidate)
 
     @cached_property
-    def _by_account(self) -> tuple[Floats, Floats]:
+    def _by_candidate(self) -> tuple[Floats, Floats]:
         return _merged(self.shares, self.means, self.variances)
 
     def later(self, years: float, *, steps: bool = True) -> Self:
@@ -69,7 +69,7 @@ class Belief:
         chances, wandering = kept * self.chances + (1 - kept) * _PRIOR, _WANDER[:, None] ** 2 * years
         if not steps:
             return replace(self, chances=chances, variances=self.variances + wandering)
-        stepping, (mean, variance) = -np.expm1(-_STEPS[:, None] * years), self._by_account
+        stepping, (mean, variance) = -np.expm1(-_STEPS[:, None] * years), self._by_candidate
         old = self.shares[-2:] + 1e-300
         old_mean, old_variance = _merged(old / old.sum(axis=0), self.means[-2:], self.variances[-2:])
         shares = np.stack([self.shares[0], self.shares[0], *self.shares[1:-2], old.sum(axis=0)]) * (1 - stepping)
@@ -78,7 +78,7 @@ class Belief:
         variances = np.stack([self.variances[0], variance + STEP**2, *self.variances[1:-2], old_variance])
         return type(self)(chances, shares, means, variances + wandering)
 
-    def after(self, evidence: Evidence) -> Self:
+    def after(self, evidence: SiteEvidence) -> Self:
         """By Laplace's method, for every normal at once."""
         sites = evidence.sites
         mean, variance = self.means.take(sites, 2), self.variances.take(sites, 2)

@@ -13,7 +13,7 @@ _DECIMALS = 4
 
 
 @dataclass(frozen=True, eq=False)
-class Evidence:
+class SiteEvidence:
     """Each batch as `size` like patients, whose events have the mean and variance that its own have."""
 
     sites: Codes  # positions among the memory's sites
@@ -35,7 +35,7 @@ class Evidence:
         )
 
     @classmethod
-    def joined(cls, periods: Sequence["Evidence"]) -> Self:
+    def joined(cls, periods: Sequence["SiteEvidence"]) -> Self:
         none = np.empty(0, np.intp), np.empty(0), np.empty(0), np.empty(0)
         return cls(*map(np.concatenate, zip(none, *(vars(each).values() for each in periods), strict=True)))
 

@@ -9,7 +9,7 @@ from dynupdate.stats.censoring import Codes
 from dynupdate.stats.logistic import Floats
 from dynupdate.update.batches import Queue
 from dynupdate.update.sites.belief import Belief
-from dynupdate.update.sites.evidence import Evidence
+from dynupdate.update.sites.evidence import SiteEvidence
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -28,7 +28,7 @@ class SiteMemory:
     years_per_period: float
     queue: Queue
     names: tuple[str, ...] = ()  # of the sites that have had a batch
-    history: tuple[Evidence, ...] = ()  # one for each period, up to the last that was observed
+    history: tuple[SiteEvidence, ...] = ()  # one for each period, up to the last that was observed
     belief: Belief = field(default_factory=Belief.before_any_data)
 
     def after(self, patients: Released, queue: Queue, *, steps: bool = True) -> Self:
@@ -38,14 +38,14 @@ class SiteMemory:
         site = np.array([positions[name] for name in patients.names], np.intp)[patients.site]
         belief = self.belief.later(self.years_per_period, steps=steps).with_sites(len(names))
 
-        def evidence_at(shift: float) -> Evidence:
-            return Evidence.of(site, patients.y, patients.log_odds + shift, patients.worth, belief.offsets[0])
+        def evidence_at(shift: float) -> SiteEvidence:
+            return SiteEvidence.of(site, patients.y, patients.log_odds + shift, patients.worth, belief.offsets[0])
 
         evidence = evidence_at(_shared_shift(evidence_at(0), belief))
         return type(self)(self.years_per_period, queue, names, (*self.history, evidence), belief.after(evidence))
 
-    def recent(self, years: float) -> Evidence:
-        return Evidence.joined(self.history[-max(round(years / self.years_per_period), 1) :])
+    def recent(self, years: float) -> SiteEvidence:
+        return SiteEvidence.joined(self.history[-max(round(years / self.years_per_period), 1) :])
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -58,7 +58,7 @@ class SiteMemory:
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> Self:
         years, names = stored["years_per_period"], tuple(stored["names"])
-        history = tuple(Evidence.from_json(each) for each in stored["history"])
+        history = tuple(SiteEvidence.from_json(each) for each in stored["history"])
         belief, seen = Belief.before_any_data(), 0
         for evidence in history:
             seen = max(seen, int(evidence.sites.max(initial=-1)) + 1)
@@ -66,7 +66,7 @@ class SiteMemory:
         return cls(years, Queue.model_validate(stored["queue"]), names, history, belief)
 
 
-def _shared_shift(evidence: Evidence, belief: Belief) -> float:
+def _shared_shift(evidence: SiteEvidence, belief: Belief) -> float:
     """By generalised least squares: a large site counts for little while its own offset is unsure."""
     means, variances = (each[evidence.sites] for each in belief.offsets)
     shift = 0.0

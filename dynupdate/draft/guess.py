@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
-class Proposal:
+class Guess:
     key: str
     value: str | list[str]  # empty where nothing could be guessed
     comment: str = ""

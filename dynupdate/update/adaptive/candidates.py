@@ -1,4 +1,4 @@
-"""Rival accounts of the pending periods' events, each with its evidence and what it makes of the intercept.
+"""Candidate models of the pending periods' events, each with its evidence and what it makes of the intercept.
 
 Drift reaches patients by their cohort or by the calendar; and the timing of events may have stepped at some cohort.
 """
@@ -13,7 +13,7 @@ from dynupdate.stats.logistic import Floats
 from dynupdate.update.adaptive import intercept, timing
 from dynupdate.update.adaptive.bank import Bank, Dynamics, advance, outer
 from dynupdate.update.adaptive.memory import Memory
-from dynupdate.update.adaptive.table import Table
+from dynupdate.update.adaptive.table import EventTable
 
 CALENDAR = 0.4  # the chance, before the data, that drift acts by the calendar
 ONSETS = 4  # the most cohorts at which a step in timing is tried
@@ -22,7 +22,7 @@ _CROWD = 1e9  # a Poisson count is a binomial one among very many patients
 
 
 @dataclass(frozen=True, eq=False)
-class Account:
+class Candidate:
     log_weight: float
     bank: Bank  # the intercept's, at the last pending period
     by_calendar: bool
@@ -45,27 +45,30 @@ class _Retimed:
     covariance: Floats  # of the errors in `log_expected`
 
 
-def accounts(memory: Memory, times: timing.Timing, table: Table, link: Link) -> list[Account]:
+def candidates(memory: Memory, times: timing.Bands, table: EventTable, link: Link) -> list[Candidate]:
     periods, years = len(table.patients), memory.years_per_period
     mean, covariance = times.current()
     shape, unsure = mean[: times.bands], covariance[: times.bands, : times.bands]
     change, order = timing.shape_change(shape), np.arange(periods)
     gradual = [(np.ones(periods), unsure), (np.sqrt(years * (order + 1)), times.yearly_walk() * change)]
 
-    def account(chance: float, causes: list[tuple[Floats, Floats]], by_calendar: bool) -> Account:
+    def candidate(chance: float, causes: list[tuple[Floats, Floats]], by_calendar: bool) -> Candidate:
         events, expected = (
             table.by_calendar_period(cells) if by_calendar else cells.sum(axis=1)
             for cells in (table.events, table.expected)
         )
         retimed = _retime(events, expected + 1e-9, shape, causes, NOISE**2 * change)
         bank, log_evidence = _follow(memory, events.sum(axis=1), retimed, link)
-        return Account(np.log(chance) + retimed.log_evidence + log_evidence, bank, by_calendar)
+        return Candidate(np.log(chance) + retimed.log_evidence + log_evidence, bank, by_calendar)
 
     stepped = -np.expm1(-timing.STEPS * years * periods)
-    found = [account((1 - stepped) * (1 - CALENDAR), gradual, False), account((1 - stepped) * CALENDAR, gradual, True)]
+    found = [
+        candidate((1 - stepped) * (1 - CALENDAR), gradual, False),
+        candidate((1 - stepped) * CALENDAR, gradual, True),
+    ]
     for cohorts in np.array_split(order, min(ONSETS, periods)):
         step = np.asarray(order >= cohorts[len(cohorts) // 2], dtype=float), timing.STEP**2 * change
-        found.append(account(stepped * len(cohorts) / periods, [*gradual, step], False))
+        found.append(candidate(stepped * len(cohorts) / periods, [*gradual, step], False))
     return found
 
 
