@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 _HOMES = {
     "Project": "dynupdate.project",
     "InputError": "dynupdate.errors",
-    "StoppedError": "dynupdate.project",
+    "StoppedError": "dynupdate.project.updating",
     "Updater": "dynupdate.update.updater",
     "Proposal": "dynupdate.update.updater",
     "Config": "dynupdate.config",

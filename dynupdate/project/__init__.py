@@ -1,0 +1,87 @@
+"""The Python API. The command line and the flows are thin layers over it.
+
+What brings in MLflow or the study is imported by the method that needs it, so that the other commands start quickly.
+"""
+
+import os
+from collections.abc import Callable, Iterable
+from datetime import date, datetime
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+import pandas as pd
+import pyarrow as pa
+
+from dynupdate.config import Config, load_config
+from dynupdate.data.spreadsheet import csv_chunks
+from dynupdate.errors import InputError
+from dynupdate.export import write_export
+from dynupdate.files import write_file
+from dynupdate.job import queries
+from dynupdate.job.check import Check, check
+from dynupdate.job.fleet import run_fleet, update_in_process
+from dynupdate.job.plan import Request
+from dynupdate.job.status import Status, status
+from dynupdate.ledger.location import TRACKING_URI, pinned
+from dynupdate.model.coefficient_table import coefficient_table
+from dynupdate.project.risks import Risks
+from dynupdate.project.settings import Configured, Day, as_date
+from dynupdate.project.studies import Studies
+from dynupdate.project.updating import Updating
+from dynupdate.scoring.model import Model
+from dynupdate.serving.destination import Destination, destination
+from dynupdate.serving.patients import Patients
+from dynupdate.serving.predict import Scorer
+from dynupdate.update.updater import Updater
+
+if TYPE_CHECKING:
+    from dynupdate.draft.project_files import Draft
+    from dynupdate.job.decisions import Choice
+    from dynupdate.job.revise import Revised
+    from dynupdate.job.run import Hooks, RunResult
+    from dynupdate.study.repeat import Repeated
+    from dynupdate.study.results import Study
+
+
+class Project(Updating, Risks, Studies):
+    """One risk model: its config, its source of patients and its store.
+
+    Each method does what the command of the same name does. `data` is a DataFrame that stands in for the config's
+    `source`, and `as_of` acts as on an earlier day. Bad input raises `InputError`. A config file is read anew for
+    each call, so an edit to it takes effect at once.
+    """
+
+    @staticmethod
+    def init(
+        data: pd.DataFrame | str | Path,
+        config: str | Path = "dynupdate.toml",
+        *,
+        query: str | None = None,
+        encoding: str | None = None,
+        sheet: str | None = None,
+    ) -> "Draft":
+        """Drafts a config and a prefect.yaml from a DataFrame, a file, a pattern of files, or a database's `query`.
+
+        It overwrites nothing. Settle the keys that the result lists in `to_edit`; then open the config as a Project.
+        """
+        from dynupdate.draft.project_files import write_draft
+
+        return write_draft(data if isinstance(data, pd.DataFrame) else str(data), Path(config), query, encoding, sheet)
+
+    @classmethod
+    def demo(cls, folder: str | Path = ".") -> Self:
+        """Sets up a simulated lung-transplant registry in `folder` and runs its 24 quarters."""
+        from dynupdate.draft.project_files import write_demo
+
+        project = cls(write_demo(Path(folder)))
+        project.run()
+        return project
+
+    @staticmethod
+    def fleet(folder: str | Path, *, at_once: int | None = None, as_of: Day | None = None) -> pd.DataFrame:
+        """Runs each config in `folder` in a process of its own, `at_once` side by side, and gives a row for each.
+
+        One that fails does not stop the rest: its `Result` is "failed", and `Attention` says why.
+        """
+        return pd.DataFrame(run_fleet(Path(folder), partial(update_in_process, as_of=as_date(as_of)), at_once))

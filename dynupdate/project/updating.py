@@ -1,0 +1,136 @@
+"""The methods that run the job, read its record, and add people's decisions to it."""
+
+from datetime import date
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from dynupdate.errors import InputError
+from dynupdate.files import write_file
+from dynupdate.job import queries
+from dynupdate.job.check import Check, check
+from dynupdate.job.plan import Request
+from dynupdate.job.status import Status, status
+from dynupdate.project.settings import Configured, Day, as_date
+
+if TYPE_CHECKING:
+    from dynupdate.job.decisions import Choice
+    from dynupdate.job.revise import Revised
+    from dynupdate.job.run import Hooks, RunResult
+
+_HISTORY = [
+    *("period", "patients", "events", "brier", "baseline_brier", "action", "reason", "version", "challenger"),
+    *("in_force_from", "at", "run_id", "decisions"),
+]
+
+
+class StoppedError(InputError):
+    """Bad data stop a run at some period. `result` is what the run, or the check, made of the periods before it."""
+
+    result: Any
+
+
+class Updating(Configured):
+    def check(self, *, data: pd.DataFrame | None = None, as_of: Day | None = None) -> Check:
+        """Tries the data contract and counts the rows of each period. Nothing is stored.
+
+        Raises `StoppedError` where a run would stop.
+        """
+        result = check(self.config, Request(as_date(as_of), data=data))
+        _raise_problems(result)
+        return result
+
+    def run(
+        self, *, data: pd.DataFrame | None = None, as_of: Day | None = None, hooks: "Hooks | None" = None
+    ) -> "RunResult":
+        """Processes every period that has matured and is not yet recorded. It needs no Prefect.
+
+        Raises `StoppedError` at a period with bad data; those before it stay recorded. `hooks` follow the progress.
+        """
+        return self.backfill(data=data, as_of=as_of, hooks=hooks)
+
+    def backfill(
+        self,
+        through: str | None = None,
+        *,
+        redo_from: str | None = None,
+        data: pd.DataFrame | None = None,
+        as_of: Day | None = None,
+        hooks: "Hooks | None" = None,
+    ) -> "RunResult":
+        """Like `run`, but stops after the period `through`, and recomputes recorded periods from `redo_from` on."""
+        from dynupdate.job.run import Hooks, run_job
+
+        result = run_job(self.config, Request(as_date(as_of), through, redo_from, data), hooks or Hooks())
+        _raise_problems(result)
+        return result
+
+    def status(self, *, data: pd.DataFrame | None = None, as_of: Day | None = None) -> Status:
+        """The champion, the challenger, what waits until when, and what needs attention."""
+        return status(self.config, as_date(as_of) or date.today(), data)
+
+    def history(self) -> pd.DataFrame:
+        """One row for each period, oldest first, with the keys of `history --json` as columns."""
+        rows = queries.history(self.config)
+        return pd.DataFrame(rows, columns=None if rows else _HISTORY).astype({"challenger": "Int64"})
+
+    def report(self, out: str | Path = "report.html") -> Path:
+        """Writes the committee's report, one offline HTML file, from the stored aggregates alone."""
+        from dynupdate.job.reporting import report_of
+
+        out = Path(out)
+        if out.is_file() and out.suffix.lower() not in (".html", ".htm"):
+            raise InputError(f"--out would overwrite {out}, which is not a web page; name a file that ends in .html.")
+        write_file(out, [report_of(self.config, date.today()).encode()])
+        return out
+
+    def revise(
+        self,
+        *,
+        by: str,
+        reason: str,
+        trained_until: str | None = None,
+        data: pd.DataFrame | None = None,
+        as_of: Day | None = None,
+    ) -> "Revised":
+        """Builds the model that the config now describes as the challenger, and gives the evidence on it.
+
+        `trained_until` is the last period that a new base, score or published equation was trained on.
+        """
+        from dynupdate.job.revise import revise
+
+        return revise(self.config, by, reason, trained_until, Request(as_date(as_of), data=data), self._on_wait)
+
+    def approve(self, *, by: str, reason: str, version: int | None = None) -> dict[str, Any]:
+        """Makes the challenger the champion, and gives the decision as recorded.
+
+        `version` is the one that was reviewed: if it has been superseded, the approval is refused.
+        """
+        return self._decide("approve", by, reason, version)
+
+    def reject(self, *, by: str, reason: str, version: int | None = None) -> dict[str, Any]:
+        """Turns the challenger down. `version` and the result are as for `approve`."""
+        return self._decide("reject", by, reason, version)
+
+    def rollback(self, *, by: str, reason: str, to: int | None = None) -> dict[str, Any]:
+        """Makes the version `to`, or else the champion's parent, the champion again."""
+        return self._decide("rollback", by, reason, to)
+
+    def accept(self, *, by: str, reason: str, data: pd.DataFrame | None = None) -> dict[str, Any]:
+        """Lets the history stand though its rows have changed beyond ordinary corrections, so that runs go on."""
+        from dynupdate.job.decisions import accept_rows
+
+        return accept_rows(self.config, by, reason, data, self._on_wait)
+
+    def _decide(self, choice: "Choice", by: str, reason: str, version: int | None) -> dict[str, Any]:
+        from dynupdate.job.decisions import decide
+
+        return decide(self.config, choice, by, reason, version, self._on_wait)
+
+
+def _raise_problems(result: "Check | RunResult") -> None:
+    if result.problems:
+        error = StoppedError(*result.problems)
+        error.result = result
+        raise error
