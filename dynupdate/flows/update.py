@@ -17,7 +17,8 @@ from dynupdate.flows.privacy import safe_errors
 from dynupdate.job.run import Hooks, RunResult
 from dynupdate.job.stages import directly
 from dynupdate.ledger.record import Alert
-from dynupdate.project import Project, StoppedError
+from dynupdate.project import Project
+from dynupdate.project.updating import StoppedError
 from dynupdate.report import markdown
 
 T = TypeVar("T")

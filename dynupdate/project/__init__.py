@@ -3,45 +3,20 @@
 What brings in MLflow or the study is imported by the method that needs it, so that the other commands start quickly.
 """
 
-import os
-from collections.abc import Callable, Iterable
-from datetime import date, datetime
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Self
 
 import pandas as pd
-import pyarrow as pa
 
-from dynupdate.config import Config, load_config
-from dynupdate.data.spreadsheet import csv_chunks
-from dynupdate.errors import InputError
-from dynupdate.export import write_export
-from dynupdate.files import write_file
-from dynupdate.job import queries
-from dynupdate.job.check import Check, check
 from dynupdate.job.fleet import run_fleet, update_in_process
-from dynupdate.job.plan import Request
-from dynupdate.job.status import Status, status
-from dynupdate.ledger.location import TRACKING_URI, pinned
-from dynupdate.model.coefficient_table import coefficient_table
 from dynupdate.project.risks import Risks
-from dynupdate.project.settings import Configured, Day, as_date
+from dynupdate.project.settings import Day, as_date
 from dynupdate.project.studies import Studies
 from dynupdate.project.updating import Updating
-from dynupdate.scoring.model import Model
-from dynupdate.serving.destination import Destination, destination
-from dynupdate.serving.patients import Patients
-from dynupdate.serving.predict import Scorer
-from dynupdate.update.updater import Updater
 
 if TYPE_CHECKING:
     from dynupdate.draft.project_files import Draft
-    from dynupdate.job.decisions import Choice
-    from dynupdate.job.revise import Revised
-    from dynupdate.job.run import Hooks, RunResult
-    from dynupdate.study.repeat import Repeated
-    from dynupdate.study.results import Study
 
 
 class Project(Updating, Risks, Studies):
