@@ -23,6 +23,8 @@ class Difference(NamedTuple):
     now: str
 
     def __str__(self) -> str:
+        if self.key.startswith(CONVERSION) and not self.then:
+            return f"The {self.key} ({self.now}) is new"
         return f'`{self.key}` has changed from "{self.then}" to "{self.now}"'
 
 

@@ -43,7 +43,11 @@ def revised_encoding(
 ) -> Encoding:
     """Learnt from `cohorts`; the `later` ones only add levels. `converted` are the keys of columns in a new unit."""
     formula, recent = config.model.parsed, Earliest(cohorts)
-    anew = {*converted, *map(key_of, retyped(formula, old))}
+    other_type = retyped(formula, old)
+    anew = {*converted, *map(key_of, other_type)}
+    # A category whose labels became codes is still a category.
+    labelled = [column.name for column in old.columns if column.levels and column.name not in other_type]
+    formula = replace(formula, categories=dict.fromkeys(labelled) | formula.categories)
     kept = {column.name: column for column in old.columns if key_of(column.name) not in anew}
     newest = Earliest([*cohorts, *later]).rows
     columns = tuple(
@@ -70,7 +74,7 @@ def _kept(config: Config, old: Column, rows: pd.DataFrame) -> Column:
     """A category keeps its levels in their order, and gains those that enough recent patients have."""
     name, rules, formula = old.name, config.rules[old.name], config.model.parsed
     if old.levels and old.kind in ("category", None):
-        as_category = replace(formula, categories=formula.categories | {name: None})
+        as_category = replace(formula, categories={name: None})
         found = learn_column(name, rows[name], rules, as_category).levels or ()
         old = replace(old, levels=(*old.levels, *(level for level in found if old.code_of(level) < 0)))
     return checked(replace(old, rules=rules))
@@ -94,9 +98,11 @@ def _with_old_constants(formula: Formula, old: Encoding, anew: Collection[str]) 
 
 
 def _learnt_on(expression: str) -> str | None:
-    """What a function that learns constants is applied to."""
+    """A function that learns constants, as it is written once frozen, with what it is applied to."""
     node = ast.parse(expression, mode="eval").body
-    return ast.unparse(node.args[0]) if isinstance(node, ast.Call) and function_name(node) in LEARNERS else None
+    if not isinstance(node, ast.Call) or (name := function_name(node)) not in LEARNERS:
+        return None
+    return f"{'rcs' if name in ('cr', 'ns') else name}({ast.unparse(node.args[0])})"
 
 
 def _share_filled(cohort: Cohort, name: str, rules: Rules) -> float:

@@ -130,6 +130,18 @@ def test_a_changed_unit_is_converted_and_changes_no_risk(tmp_path):
     assert "put it back" in project.attempt("run").err
 
 
+@pytest.mark.slow
+def test_labels_that_became_codes_stay_a_category_and_curves_keep_their_knots(tmp_path):
+    plain, codes = registry(periods=6), {"north": 2, "south": 1, "west": 3}
+    frame = plain.assign(hospital=plain.hospital.where(plain.date < "2021-05-01", plain.hospital.map(codes)))
+    project = started(tmp_path, frame, "2021Q1", model={"formula": "hospital + ns(age, 3) + sex:scale(age)"})
+    project.configure(data={"conversions": [{"column": "hospital", "before": "2021-05-01", "map": codes}]})
+    project.do("revise", *WHO)
+    today = plain.assign(hospital=plain.hospital.map(codes))
+    assert risks(project, today, 3) == pytest.approx(risks(project, plain, 2), abs=1e-6)
+
+
+@pytest.mark.slow
 def test_a_new_level_that_stops_the_champion(tmp_path):
     frame = registry(periods=8)
     novel = (frame.date >= "2021-04-01") & (frame.stage == 2)
