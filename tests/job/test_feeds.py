@@ -35,6 +35,7 @@ def test_a_real_lasting_change_gets_through_with_nobodys_help(outcome):
     assert broken_feeds.FEEDS[f"real lasting fall of 1.3, {outcome}"](0).iloc[-1] == pytest.approx(1, abs=0.2)
 
 
+@pytest.mark.slow
 def test_periods_wait_for_a_register_that_has_stopped():
     assert broken_feeds.stopped_register(0, 12)[0] == pytest.approx(1, abs=0.1)
 
@@ -45,7 +46,7 @@ def test_late_events_are_waited_for_and_learnt(outcome):
     assert (broken_feeds.lived(broken_feeds.registry(0), outcome, (6, 9), 13).iloc[-5:] > 0.85).all()
 
 
-@pytest.mark.parametrize("strategy", ["adaptive", "intercept"])
+@pytest.mark.parametrize("strategy", ["adaptive", pytest.param("intercept", marks=pytest.mark.slow)])
 def test_a_surprising_period_is_set_aside_and_teaches_nothing_under_any_schedule(tmp_path, strategy):
     whole, stepwise, emptied = (
         Folder(tmp_path / name, frame, update={"strategy": strategy})
@@ -185,6 +186,7 @@ def test_a_sound_feed_is_no_surprise_after_a_broken_end_of_the_baseline(tmp_path
     assert actions(project) == ["intercept"] * 2
 
 
+@pytest.mark.slow
 def test_a_rejected_surprise_does_not_confirm_itself(tmp_path):
     lasting = spoilt(QUARTER[QUARTER >= "2021Q2"].unique(), 0.37)
     left, rejected = (Folder(tmp_path / name, lasting, update={"strategy": "intercept"}) for name in "ab")

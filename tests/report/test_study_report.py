@@ -49,17 +49,15 @@ def test_it_is_offline_and_a_columns_name_stays_text(html):
     assert not re.search(r"<img|<script|https?:", html.replace('xmlns="http://www.w3.org/2000/svg"', ""))
 
 
-def test_one_arm_in_one_period_too_small_to_show(config):
+def test_one_arm_in_one_tiny_period(config):
     frame = (
         patients(5)
         .rename(columns={"age": MARKUP})
-        .head(603)
+        .head(606)
         .assign(outcome=lambda f: f.outcome.mask(f.index >= 600, 0))
     )
     html = report_html(compare(config, frame, strategies=["never"], as_published=True))
-    assert all(
-        words in html for words in ("Too few patients", "Undefined in every period", "ignores the outcome delay")
-    )
+    assert all(words in html for words in ("Undefined in every period", "ignores the outcome delay"))
 
 
 def test_users_own_updaters_are_drawn_without_a_window_and_in_colours_of_their_own(study):

@@ -156,7 +156,9 @@ def test_age_and_its_square_keep_their_curve(rng):
 @pytest.mark.parametrize("period", [2, 6], ids=["in the baseline", "later"])
 def test_one_vast_measurement_does_not_erase_an_effect(rng, period):
     cohorts = [draw(rng, 456) for _ in range(8)]
-    cohorts[period].x[0, 1], cohorts[period].y[0] = 10_000, 1
+    x, y = cohorts[period].x.copy(), cohorts[period].y.copy()
+    x[0, 1], y[0] = 10_000, 1
+    cohorts[period] = cohort_of(x, y)
     assert equation(start(cohorts[:4], cohorts[4:], years_per_period=0.25)) == pytest.approx(TRUTH, abs=0.15)
 
 

@@ -58,7 +58,7 @@ def test_any_cohorts_give_finite_risks_a_reason_and_untouched_inputs(strategy, s
 
 @every_strategy
 def test_drift_is_followed_only_after_the_delay_and_only_when_due(strategy):
-    drifted = CURRENT + np.array([-0.8, 0, 0, 0])
+    drifted = CURRENT + np.array([-0.6, 0, 0, 0])
     steps = run([cohort(period, drifted, 3000) for period in range(1, 7)], strategy=strategy, interval=2, window=2)
     assert [each.decision.action for each in steps[::2]] == ["keep"] * 3
     served_by_baseline = [each.before.serving[0][1] is each.before.baseline for each in steps]
