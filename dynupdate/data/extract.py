@@ -45,6 +45,7 @@ class Tally:
     empty: int = field(default=0, compare=False)  # no outcome or follow-up is recorded
     lost: int = field(default=0, compare=False)  # last seen event-free before the horizon
     sketch: tuple[int, ...] = field(default=(), compare=False)  # of dates and predictors: tells how many rows changed
+    grouping: dict[str, str] = field(default_factory=dict, compare=False)  # a fingerprint of each column of groups
 
     @classmethod
     def total(cls, parts: Sequence["Tally"], fingerprint: str) -> "Tally":
@@ -132,6 +133,7 @@ class _Reading:
         self.bare: list[NDArray[np.bool_]] = []
         self.ids: list[pa.Array] = []
         self.hashes: list[fingerprint.Hashes] = []
+        self.group_hashes: dict[str, list[fingerprint.Hashes]] = {name: [] for name in wanted.groups}
         self.held: list[NDArray[np.bool_]] = []
 
     @property
@@ -207,6 +209,8 @@ class _Reading:
             parts.append(cells if held.all() else cells[held])
             if self.wanted.fingerprints and name in self.wanted.predictors:
                 hashes = fingerprint.mixed(hashes, gatherer.hashes(cells))
+            elif self.wanted.fingerprints:
+                self.group_hashes[name].append(gatherer.hashes(cells))
         self.hashes.append(hashes)
         self.held.append(held)
 
@@ -235,7 +239,11 @@ class _Reading:
         first = int(periods.min()) if len(periods) else 0
         spans = pairwise([0, *np.cumsum(np.bincount(periods - first))])
         members = {period: order[start:end] for period, (start, end) in enumerate(spans, first) if end > start}
-        tallies = {period: self._tally(follow_up[rows], hashes[rows]) for period, rows in members.items()}
+        groups = {name: np.concatenate(parts) for name, parts in self.group_hashes.items() if parts}
+        tallies = {
+            period: self._tally(follow_up[rows], hashes[rows], {name: each[rows] for name, each in groups.items()})
+            for period, rows in members.items()
+        }
         since = self.wanted.since
         columns: dict[int, dict[str, Any]] = {period: {} for period in members if since is None or period >= since}
         held_at = np.cumsum(np.concatenate(self.held), dtype=np.int32) - 1
@@ -255,17 +263,23 @@ class _Reading:
             cohorts[period] = converted(cohort, self.data)
         return cohorts, tallies
 
-    def _tally(self, follow_up: FollowUp, hashes: fingerprint.Hashes) -> Tally:
+    def _tally(self, follow_up: FollowUp, hashes: fingerprint.Hashes, groups: dict[str, fingerprint.Hashes]) -> Tally:
         y, digest = follow_up.outcomes(self.calendar.horizon), ""
         sketch: tuple[int, ...] = ()
+        grouping = {}
         if self.wanted.fingerprints:
             dated = fingerprint.mixed(hashes, follow_up.arrival.view(np.uint64))
             digest = fingerprint.of_period(fingerprint.mixed(dated, fingerprint.of_numbers(y)))
             sketch = fingerprint.sketch_of(dated)
+            grouping = {
+                key_of(name): fingerprint.of_period(fingerprint.mixed(dated, each)) for name, each in groups.items()
+            }
         early = follow_up[np.isnan(y)]
         empty = np.isnan(early.days) | (early.cause == UNKNOWN)
         lost = early[~empty].seen_until(self.calendar.horizon).lost
-        return Tally(len(y), int((y == 1).sum()), len(empty), digest, int(empty.sum()), int(lost.sum()), sketch)
+        return Tally(
+            len(y), int((y == 1).sum()), len(empty), digest, int(empty.sum()), int(lost.sum()), sketch, grouping
+        )
 
 
 def _as_slice(rising: NDArray[np.int32]) -> slice | NDArray[np.int32]:

@@ -31,6 +31,12 @@ class Change(NamedTuple):
     then: Tally
     now: Tally
 
+    @property
+    def regrouped(self) -> bool:
+        """The same patients, in other sites or subgroups."""
+        now = self.now.grouping
+        return self.then == self.now and any(now.get(name, then) != then for name, then in self.then.grouping.items())
+
     def __str__(self) -> str:
         place = f"the baseline to {self.entry.period}" if self.entry.kind == "baseline" else self.entry.period
         return f"{place} ({self.now.rows - self.then.rows:+,} patients, {self.now.events - self.then.events:+,} events)"
@@ -45,13 +51,15 @@ def compared(line: list[Entry], extract: Extract, config: Config, since: int | N
         if entry.tally and not unread:
             now = tally_of(period, extract, config)
             if entry.revision != revision:  # its fingerprint is of other columns, so only the counts can be compared
-                now = replace(now, fingerprint=entry.tally.fingerprint, sketch=())
+                now = replace(now, fingerprint=entry.tally.fingerprint, sketch=(), grouping={})
             found.append(Change(entry, entry.tally, now))
     return found
 
 
 def changed_entries(line: list[Entry], extract: Extract, config: Config, since: int | None) -> list[Change]:
-    return [change for change in compared(line, extract, config, since) if change.then != change.now]
+    return [
+        change for change in compared(line, extract, config, since) if change.then != change.now or change.regrouped
+    ]
 
 
 def correction_alerts(changed: list[Change]) -> list[Alert]:
@@ -60,6 +68,16 @@ def correction_alerts(changed: list[Change]) -> list[Alert]:
     text = (
         f"Rows changed after they were recorded: {_listed(changed)}. The next update learns from them as they are now. "
         f"Past decisions stand; `dynupdate backfill --redo-from {changed[0].entry.period}` recomputes them."
+    )
+    return [Alert(kind="rows-changed", text=text)]
+
+
+def regrouping_alerts(recorded: list[Change]) -> list[Alert]:
+    if not (periods := [each.entry.period for each in recorded if each.regrouped]):
+        return []
+    text = (
+        f"Sites or subgroups changed after they were recorded, from {periods[0]} on. The report and the alarms go by "
+        f"the old ones until `dynupdate backfill --redo-from {periods[0]}`."
     )
     return [Alert(kind="rows-changed", text=text)]
 

@@ -18,7 +18,7 @@ from dynupdate.errors import InputError
 from dynupdate.job import redo, small_periods
 from dynupdate.job.base import moved_base, pinned
 from dynupdate.job.columns import changed_units
-from dynupdate.job.corrections import check_population, compared, correction_alerts, relearning
+from dynupdate.job.corrections import check_population, compared, correction_alerts, regrouping_alerts, relearning
 from dynupdate.job.designs import governing
 from dynupdate.job.early import early_alerts, reference_after
 from dynupdate.job.identity import check_identity, source_of
@@ -154,6 +154,7 @@ def pull(config: Config, request: Request, ledger: "Ledger | None") -> Plan:
     check_population(recorded, position.accepted if position else {})
     changed = [each for each in recorded if each.then != each.now]
     alerts = [*(Alert(kind="note", text=note) for note in extract.notes), *correction_alerts(changed), *notes]
+    alerts += regrouping_alerts(recorded)
     alerts += [] if history.waiting_revision(line) else moved_base(config)
 
     reach = reach_of(extract, config.data, calendar, request.as_of, before.filling if before else Filling())

@@ -143,3 +143,13 @@ def test_another_site_column_inherits_no_alarm(tmp_path):
     folder.configure(review={"site": "surgeon"})
     folder.do("run")
     assert not Project(folder.path).sites().last_alarm.any()
+
+
+def test_corrected_sites_are_reported(tmp_path):
+    frame = patients().assign(hospital=lambda frame: frame.index % 3)
+    folder = Folder(tmp_path, frame, review={"site": "hospital"}, update={"strategy": "never"})
+    folder.do("backfill", "--through", "2021Q1")
+    folder.save(frame.sample(frac=1, random_state=0))
+    assert "rows-changed" not in folder.alerts()
+    folder.save(frame.assign(hospital=2 - frame.hospital))
+    assert "Sites or subgroups changed" in folder.alerts()["rows-changed"]
