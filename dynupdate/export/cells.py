@@ -52,8 +52,8 @@ def read(column: Column) -> Reading:
 
 
 def site_offset(sites: Sites) -> Number:
-    names = [*sites.by_name, *(name.lstrip("0") or "0" for name in sites.by_name if name.isdigit())]
-    offset = _Labels(sites.column, names).meaning(lambda cells: sites.offsets_in(cells.to_frame(sites.column)))
+    labels = _Labels(sites.column, sites.by_any_spelling)
+    offset = labels.meaning(lambda cells: sites.offsets_in(cells.to_frame(sites.column)))
     return named(f"offset for {sites.column}", offset)
 
 
@@ -141,7 +141,8 @@ class _Labels:
 def _folded(text: Node, keys: Collection[str]) -> Node:
     """In lower case. Some engines know only A to Z, and none composes accents, so those letters are spelt out."""
     letters = sorted({letter for key in keys for letter in key if not letter.isascii()})
-    forms = {each: key_of(each) for each in [*_ALPHABETS, *map(str.upper, letters)] if key_of(each) in letters}
+    folds = {each: key_of(each) for each in [*_ALPHABETS, *map(str.upper, letters)]}
+    forms = {each: key for each, key in folds.items() if not set(key).isdisjoint(letters)}  # İ folds to two characters
     forms = {unicodedata.normalize("NFD", each): letter for each, letter in forms.items()} | forms
     forms |= {unicodedata.normalize("NFD", letter): letter for letter in letters}
     if any("ss" in key for key in keys if key != "(missing)"):

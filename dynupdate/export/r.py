@@ -1,17 +1,20 @@
 """Base R: `risk(data)`, and test patients that are checked whenever the file is read."""
 
 from collections.abc import Iterable
+from math import isnan
 from typing import Any
 
 from dynupdate.export.description import Description
 from dynupdate.export.nodes import BLANK, NUMERAL, Node
 from dynupdate.export.patients import TOLERANCE
 from dynupdate.export.steps import Step
+from dynupdate.scoring.columns import Column, key_of, number_of
 
 _INFIX = {"=": "==", "<>": "!=", "and": "&", "or": "|", "power": "^"} | {
     sign: sign for sign in ("+", "-", "*", "/", "<", "<=", ">", ">=")
 }
 _RENAMED = {"min": "pmin", "max": "pmax", "ln": "log"}
+_READ_CSV = 'read.csv(f, colClasses = "character", na.strings = "")'
 _HELPERS = f"""\
   cells <- function(name) {{
     found <- which(names(data) == name)
@@ -44,8 +47,11 @@ def as_r(description: Description) -> str:
     lines = [
         _comment(f"{description.title}. Written by dynupdate."),
         "# risk(data) gives a row for each of its rows. One that cannot be scored has no risk, and `problem` says why.",
+        f"# Read a file with {_READ_CSV}.",
+        "# A plain read.csv takes the label NA for a gap, and the code 01 for 1.",
         "risk <- function(data) {",
         _HELPERS,
+        *(_stop_if_numeric(column.name) for column in description.inputs if _has_levels_of_one_number(column)),
         "  # The steps are quoted, since R would take far longer to compile them than to run them.",
         "  eval(quote({",
     ]
@@ -65,6 +71,17 @@ def as_r(description: Description) -> str:
         *_test_patients(description),
     ]
     return "\n".join([*lines, ""])
+
+
+def _has_levels_of_one_number(column: Column) -> bool:
+    """Such as 01 and 1, or 1.1 and 1.10."""
+    numbers = [each for each in number_of([key_of(level) for level in column.levels or ()]) if not isnan(each)]
+    return len(set(numbers)) < len(numbers)
+
+
+def _stop_if_numeric(name: str) -> str:
+    message = f"`{name}` must be text, since two of its levels are the same number; use {_READ_CSV}"
+    return f"  if (is.numeric(cells({_code(name)}))) stop({_code(message)}, call. = FALSE)"
 
 
 def _test_patients(description: Description) -> list[str]:

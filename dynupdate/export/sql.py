@@ -40,7 +40,9 @@ def as_sql(description: Description, dialect_name: str, table: str) -> str:
     writer = _Writer(description, dialect, list(layers.values()))
     heading = (
         f"{description.title}, for {dialect.title}. Written by dynupdate.\n"
-        "A row that cannot be scored has no risk, and its problem says why. Test patients follow the query."
+        "A row that cannot be scored has no risk, and its problem says why. Test patients follow the query.\n"
+        "If the table already has a column named like a result, such as risk or problem, that name comes twice, and a\n"
+        "view may give the table's old value. Then score a view of the table that renames or leaves out that column."
     )
     tests = (
         "Invented test patients. Save these rows as the table that the query reads. It must then give the expected\n"

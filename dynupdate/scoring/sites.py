@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from dynupdate.scoring.columns import GAP_MARKERS, Rules, find_column, key_of, whole
 
 _NO_SITE = GAP_MARKERS - {"na"}  # which may be a place
+_WIDEST_CODE, _MOST_DECIMALS = 10, 6  # the spellings of a code are few enough for an export to list them all
 
 
 def read_sites(cells: "pd.Series[Any]") -> tuple[NDArray[np.intp], list[str]]:
@@ -38,14 +39,27 @@ class Sites:
         return {offset.site: offset.log_odds for offset in self.offsets}
 
     @cached_property
-    def _by_any_spelling(self) -> dict[str, float]:
-        """A spreadsheet drops a code's leading zeros. It is still that site, unless another has the same number."""
+    def by_any_spelling(self) -> dict[str, float]:
+        """Programs drop and add zeros around a code. It is still that site, unless another has the same number."""
         numbers = {name: name.lstrip("0") or "0" for name in self.by_name if name.isdigit()}
         counts = Counter(numbers.values())
-        return {number: self.by_name[name] for name, number in numbers.items() if counts[number] == 1} | self.by_name
+        padded = {
+            number.zfill(width): self.by_name[name]
+            for name, number in numbers.items()
+            if counts[number] == 1
+            for width in range(1, _WIDEST_CODE + 1)
+        }
+        known = padded | self.by_name
+        decimals = {
+            f"{number}.{'0' * places}": known[number]
+            for number in counts
+            if number in known
+            for places in range(2, _MOST_DECIMALS + 1)
+        }
+        return decimals | known
 
     def offsets_for(self, names: Iterable[str]) -> NDArray[np.float64]:
-        return np.array([self._by_any_spelling.get(name, 0.0) for name in names])
+        return np.array([self.by_any_spelling.get(name, 0.0) for name in names])
 
     def moves_from(self, before: "Sites | None") -> dict[str, float]:
         then = before.by_name if before else {}

@@ -1,5 +1,6 @@
 import re
 import sqlite3
+import subprocess
 from dataclasses import dataclass, fields, replace
 
 import numpy as np
@@ -18,7 +19,7 @@ from dynupdate.scoring.encoding import Encoding, Factor, Term
 from dynupdate.scoring.model import Model
 from dynupdate.scoring.sites import Offset, Sites
 from tests.export.cases import EVERY_FUNCTION, WARD, Case, assert_equal, generated, model_of, whole
-from tests.export.engines import exported, in_database, run_query
+from tests.export.engines import exported, in_database, program, run_query
 
 
 def in_sqlite(case, folder):
@@ -160,3 +161,22 @@ def test_refusals(tmp_path, fills, out, options, message):
     with pytest.raises(InputError, match=message):
         write_export(with_learnt_fills(fills).model, 1, "name", tmp_path / out, **options)
     assert not any(tmp_path.iterdir())
+
+
+def test_a_site_keeps_its_offset_however_it_is_spelt(tmp_path):
+    offsets = {"12": 0.1, "007": 0.2, "05": 0.3, "5": 0.4, "İzmir".casefold(): 0.5}
+    expected = {"012": 0.1, "12.00": 0.1, "07": 0.2, "7.000": 0.2, "05": 0.3, "5.00": 0.4, "005": 0, "120": 0}
+    expected |= {"12.01": 0, "İzmir": 0.5, "İZMIR": 0.5}
+    sites = Sites("site", tuple(Offset(*each) for each in offsets.items()))
+    patients = pd.DataFrame({"x": 2.0, "site": list(expected)})
+    case = Case("sites", replace(one_term("x", Column("x")), sites=sites), patients)
+    assert case.expected.risk.tolist() == pytest.approx(1 / (1 + np.exp(-np.array(list(expected.values())))))
+    assert_equal(in_sqlite(case, tmp_path), case.expected)
+
+
+@pytest.mark.slow
+def test_r_stops_where_numbers_cannot_tell_two_levels_apart(tmp_path):
+    exported(Case("codes", one_term("code == '01'", Column("code", ("1", "01"))), None), tmp_path, ".R")
+    command = [program("Rscript"), "--vanilla", "-e", 'source("codes.R"); cat("read"); risk(data.frame(code = 1))']
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert done.stdout == "read" and "`code` must be text" in done.stderr
