@@ -1,6 +1,8 @@
 """The MLflow face of an equation. It ends the `scorer.py` of every registered version."""
 
+import csv
 import hashlib
+import io
 import json
 import sys
 from pathlib import Path
@@ -55,9 +57,13 @@ class RiskModel(PythonModel):
 
 
 def _read_csv_as_written(csv_input: Any, schema: Any = None) -> pd.DataFrame:
+    """Not with pandas, which pads a row that was cut off."""
+    text = csv_input.read().removeprefix("\ufeff")
     try:
-        cells = pd.read_csv(csv_input, header=None, dtype=str, keep_default_na=False)
-    except ValueError:
+        names, *rows = filter(None, csv.reader(io.StringIO(text, newline=""), strict=True))
+        if any(len(row) != len(names) for row in rows):
+            raise ValueError
+    except (ValueError, csv.Error):
         message = "Cannot score: send CSV with a header, and with as many cells in each row."
         raise RefusedRequest(message, INVALID_PARAMETER_VALUE) from None
-    return cells[1:].set_axis(cells.iloc[0].tolist(), axis=1)
+    return pd.DataFrame(rows, columns=names, dtype=object)

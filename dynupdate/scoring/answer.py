@@ -1,13 +1,13 @@
 """What a request gets, from the MLflow model and from the endpoint alike. No answer or error quotes a cell."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from dynupdate.scoring.columns import Problems
+from dynupdate.scoring.columns import Problems, find_column, key_of
 from dynupdate.scoring.details import details_of
 from dynupdate.scoring.model import Model
 
@@ -24,11 +24,39 @@ def answer(
     """
     try:
         wants_details, frame = _wants_details(params), _as_frame(patients)
+        _refuse_two_spellings(model, frame)
         return _detailed(model, version, frame) if wants_details else _every_risk(model, frame)
     except ValueError as error:
         raise ValueError(f"Cannot score: {error}.") from None
     except TypeError:
-        raise ValueError("Cannot score: a cell holds several values; give each one number or label.") from None
+        raise ValueError(f"Cannot score: {_nested_cell(model, frame)}; give each one number or label.") from None
+
+
+def _names_read(model: Model) -> list[str]:
+    return [column.name for column in model.encoding.columns] + ([model.sites.column] if model.sites else [])
+
+
+def _nested_cell(model: Model, frame: pd.DataFrame) -> str:
+    for name in _names_read(model):
+        header = find_column(name, frame.columns.tolist())
+        for position, cell in enumerate([] if header is None else frame[header].tolist()):
+            if not isinstance(cell, Hashable):
+                return f"`{name}` holds several values at position {position}"
+    return "a cell holds several values"
+
+
+def _refuse_two_spellings(model: Model, frame: pd.DataFrame) -> None:
+    """Records with the keys "Creat" and "creat" make two columns, and a value in the unread one would be a gap."""
+    headers = frame.columns.tolist()
+    read = {find_column(name, headers): name for name in _names_read(model)}
+    by_key = {key_of(header): header for header in read if header is not None}
+    for position, other in enumerate(headers):
+        if other in read or (header := by_key.get(key_of(other))) is None:
+            continue
+        if (lost := frame[header].isna().to_numpy() & frame.iloc[:, position].notna().to_numpy()).any():
+            raise ValueError(
+                f"`{read[header]}` is spelt in another way at position {lost.argmax()}; spell it alike in every row"
+            )
 
 
 def _every_risk(model: Model, frame: pd.DataFrame) -> NDArray[np.float64]:

@@ -45,11 +45,7 @@ def from_json(body: bytes) -> Invocation:
         names, rows = _by_column(content)
     else:
         names, rows = _by_row(content)
-    patients = _frame(names, rows)
-    for position, row in enumerate(rows):
-        if not {list, dict}.isdisjoint(map(type, row)):
-            raise InputError(f"The row at position {position} holds a list or an object; send one value in each cell.")
-    return Invocation(patients, document.get("params"))
+    return Invocation(_frame(names, rows), document.get("params"))
 
 
 def from_csv(body: bytes) -> Invocation:

@@ -101,6 +101,9 @@ def test_every_form_of_request_gives_the_same_risk_and_a_refusal_quotes_no_row(t
     expected = list(project.equation(1).risks(pd.DataFrame(rows))[0])
     assert expected[0] != expected[1]
     assert invoked(model, "age,support\n45,None\n45,\n", "text/csv")["predictions"] == expected
+    assert "as many cells" in invoked(model, "age,support\n45,None\n45", "text/csv")["message"]
+    respelt = [rows[0], {"age": 45, "Support": "None"}]
+    assert "spelt in another way" in invoked(model, {"dataframe_records": respelt})["message"]
     for form in ("inputs", "instances", "dataframe_records"):
         assert invoked(model, {form: rows})["predictions"] == expected
         spoilt = [rows[0] | {"name": "Jane Doe"}, {"age": None, "support": "ECMO", "name": "John Doe"}]
