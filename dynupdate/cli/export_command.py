@@ -18,7 +18,7 @@ def export(
     version: Version = None,
     on: On = None,
     out: Annotated[
-        Path | None, typer.Option(help="A .sql, .R, .pmml or .xlsx file for the whole model; any other for the table.")
+        Path | None, typer.Option(help="A .sql, .R, .pmml or .xlsx file for the whole model; a .csv for the table.")
     ] = None,
     dialect: Annotated[
         str | None, typer.Option(help="For SQL: postgresql (default), sqlserver, oracle, mariadb, sqlite or duckdb.")

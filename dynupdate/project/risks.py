@@ -1,6 +1,7 @@
 """The methods that give out a version's risks, or the version itself."""
 
 import os
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -10,15 +11,17 @@ import pyarrow as pa
 from dynupdate.config import Config
 from dynupdate.data.spreadsheet import csv_chunks
 from dynupdate.errors import InputError
-from dynupdate.export import write_export
+from dynupdate.export import SUFFIXES, write_export
 from dynupdate.files import write_file
 from dynupdate.job import queries
+from dynupdate.ledger.location import locate
 from dynupdate.model.coefficient_table import coefficient_table
 from dynupdate.project.settings import Configured, Day, as_date
 from dynupdate.scoring.model import Model
 from dynupdate.serving.destination import Destination, destination
 from dynupdate.serving.patients import Patients
 from dynupdate.serving.predict import Scorer
+from dynupdate.serving.risk_files import refuse_other_format
 
 if TYPE_CHECKING:
     pass
@@ -72,7 +75,7 @@ class Risks(Configured):
         The risks replace the file `out`, or the rows of `table`, in the database `out` or else the patients' own.
         """
         config = self.config
-        patients = Patients.of(data, query, config.data, config.folder)
+        patients = replace(Patients.of(data, query, config.data, config.folder), will_be_joined=table is not None)
         target = _destination(config, out, table, patients)
         version, model = _model(config, version, on)
         with (scorer := Scorer(model, version, details, special_group)).risks(patients) as risks:
@@ -90,12 +93,14 @@ class Risks(Configured):
     ) -> pd.DataFrame:
         """The table of coefficients, which `coefficients` in a config reads back. The version is as for `predict`.
 
-        An `out` that ends in .sql, .R, .pmml or .xlsx gets the whole model, and any other gets the table as CSV.
+        An `out` that ends in .sql, .R, .pmml or .xlsx gets the whole model, and a .csv file gets the table.
         SQL is written in `dialect`, and scores `table`.
         """
         config = self.config
         version, model = _model(config, version, on)
-        _refuse_to_overwrite_input(config, out)
+        if out is not None:
+            _refuse_to_overwrite_input(config, out)
+            refuse_other_format(Path(out), "export", SUFFIXES, ".csv, .sql, .R, .pmml or .xlsx")
         if write_export(model, version, config.name, None if out is None else Path(out), dialect, table):
             out = None
         return _delivered(pa.table(coefficient_table(model)).to_pandas(), version, out)
@@ -108,7 +113,9 @@ class Risks(Configured):
         from dynupdate.job.sites import site_table
 
         config = self.config
-        _refuse_to_overwrite_input(config, out)
+        if out is not None:
+            _refuse_to_overwrite_input(config, out)
+            refuse_other_format(Path(out), "sites")
         table = site_table(config, data)
         if out is not None:
             write_file(Path(out), csv_chunks(table))
@@ -135,6 +142,11 @@ def _refuse_to_overwrite_input(config: Config, out: str | Path | None) -> None:
     inputs = [config.path.name, config.data.source, config.model.coefficients, config.model.examples]
     if any(is_out(config.folder / Path(name).expanduser()) for name in inputs if isinstance(name, str)):
         raise InputError(f"--out would overwrite {out}, which the config reads; name another file.")
+    if out is not None and os.path.exists(out) and (store := locate(config).database):  # noqa: PTH110
+        from dynupdate.ledger.sqlite import artifact_root
+
+        if is_out(store) or Path(out).resolve().is_relative_to(artifact_root(store)):
+            raise InputError(f"--out would overwrite {out}, which is part of the store; name another file.")
 
 
 def _delivered(table: pd.DataFrame, version: int, out: str | Path | None) -> pd.DataFrame:

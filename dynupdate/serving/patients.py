@@ -28,6 +28,7 @@ class Patients:
     data: DataSettings  # with their own source and query
     folder: Path  # to which that source is relative
     frame: pd.DataFrame | None = None
+    will_be_joined: bool = False  # their risks go to a table, where an invented id would find another patient
 
     @classmethod
     def of(cls, given: pd.DataFrame | str | Path | None, query: str | None, data: DataSettings, folder: Path) -> Self:
@@ -51,6 +52,8 @@ class Patients:
     @property
     def may_be_numbered(self) -> bool:
         """Not beside a DataFrame's own index, whose labels the numbers could pass for."""
+        if self.will_be_joined:
+            return False
         return (index := self.index) is None or (index.name is None and index.equals(pd.RangeIndex(len(index))))
 
     def tables(self, is_category: Mapping[str, bool]) -> Iterator[Table]:

@@ -17,15 +17,18 @@ _CSV = (".csv", ".txt", ".dat", ".out", ".tmp")
 _PARQUET = (".parquet", ".parq", ".pq")
 
 
+def refuse_other_format(path: Path, command: str, besides_csv: tuple[str, ...] = (), advice: str = ".csv") -> None:
+    """CSV under the name of another format would mislead, or replace a database."""
+    if re.fullmatch(r"\.[a-z][a-z0-9]*", suffix := path.suffix.lower()) and suffix not in _CSV + besides_csv:
+        raise InputError(f"`{command}` cannot write a {suffix} file; give --out a name that ends in {advice}.")
+
+
 @dataclass(frozen=True)
 class RiskFile:
     path: Path
 
     def __post_init__(self) -> None:
-        if re.fullmatch(r"\.[a-z][a-z0-9]*", suffix := self.path.suffix.lower()) and suffix not in _CSV + _PARQUET:
-            raise InputError(
-                f"`predict` cannot write a {suffix} file; give --out a name that ends in .csv or .parquet."
-            )
+        refuse_other_format(self.path, "predict", _PARQUET, ".csv or .parquet")
 
     def write(self, risks: Risks) -> None:
         if self.path.suffix.lower() in _PARQUET:

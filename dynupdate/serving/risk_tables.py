@@ -1,7 +1,7 @@
 """Risks as a database table, whose rows are replaced in one transaction. No message holds the address or a cell."""
 
 import io
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -19,6 +19,7 @@ from dynupdate.serving.risks import Risks
 
 KEY = "input_row"  # as the primary key, it also stops two runs at once from both adding their rows
 _TYPES: dict[Any, Any] = {pa.int64(): sa.BigInteger(), pa.float64(): sa.Double(), pa.string(): sa.UnicodeText()}
+_DUCKDB_HOLDS = {"VARCHAR": str, "DOUBLE": float, "FLOAT": float}
 _LONGEST_ID = 255  # characters: some databases cannot join or index text of any length
 _ROWS_AT_ONCE = 20_000
 
@@ -32,7 +33,10 @@ class RiskTable:
     def at(cls, address: str, name: str, folder: Path) -> Self:
         if not 1 <= len(parts := name.split(".")) <= 2 or not all(parts):
             raise InputError("Write --table as `risks` or `schema.risks`.")
-        return cls(database_url(address, folder, "--out"), name)
+        url = database_url(address, folder, "--out")
+        if ":memory:" in (url.database or "") or (url.get_backend_name() == "duckdb" and not url.database):
+            raise InputError("Risks in a database in memory would be lost; give --out a database file.")
+        return cls(url, name)
 
     def write(self, risks: Risks) -> None:
         if self.url.get_backend_name() == "duckdb":
@@ -55,8 +59,8 @@ class RiskTable:
                     connection.exec_driver_sql("BEGIN IMMEDIATE")
                 if (inspector := sa.inspect(connection)).has_table(name, table.schema):
                     found = inspector.get_columns(name, table.schema)
-                    is_text = {each["name"].lower(): isinstance(each["type"], sa.String) for each in found}
-                    self._refuse_another(is_text, rows.schema.names, risks)
+                    holds = {each["name"].lower(): _holds(each["type"]) for each in found}
+                    self._refuse_another(holds, rows.schema, risks)
                     connection.execute(table.delete())
                 else:
                     table.create(connection)
@@ -66,8 +70,6 @@ class RiskTable:
 
     def _replace_in_duckdb(self, risks: Risks) -> None:
         duckdb, rows = require("duckdb", "duckdb"), _for_database(risks)
-        if self.url.database in (None, "", ":memory:"):
-            raise InputError("Risks in DuckDB's memory would be lost; give --out a database file.")
         name = ".".join('"{}"'.format(part.replace('"', '""')) for part in self.name.split("."))
         try:
             with duckdb.connect(self.url.database, config=dict(self.url.query)) as connection:
@@ -75,8 +77,8 @@ class RiskTable:
                 connection.register("dynupdate columns", rows.schema.empty_table())
                 connection.execute(f'CREATE TABLE IF NOT EXISTS {name} AS FROM "dynupdate columns"')
                 found = connection.execute(f"DESCRIBE {name}").fetchall()
-                is_text = {column.lower(): kind == "VARCHAR" for column, kind, *_ in found}
-                self._refuse_another(is_text, rows.schema.names, risks)
+                holds = {column.lower(): _DUCKDB_HOLDS.get(kind) for column, kind, *_ in found}
+                self._refuse_another(holds, rows.schema, risks)
                 connection.execute(f"DELETE FROM {name}")
                 connection.register("dynupdate rows", rows)  # as one stream: each view is kept until the commit
                 connection.execute(f'INSERT INTO {name} BY NAME FROM "dynupdate rows"')
@@ -84,18 +86,24 @@ class RiskTable:
         except duckdb.Error as error:
             raise self._failure(error, reached=True) from None
 
-    def _refuse_another(self, is_text: Mapping[str, bool], wanted: Sequence[str], risks: Risks) -> None:
-        """`is_text` has the columns of the table that is there. With others than ours, it may be the patients."""
-        if is_text.keys() != {name.lower() for name in wanted}:
+    def _refuse_another(self, holds: Mapping[str, type | None], wanted: pa.Schema, risks: Risks) -> None:
+        """`holds` has the columns of the table that is there. With others than ours, it may be the patients."""
+        if holds.keys() != {name.lower() for name in wanted.names}:
             raise InputError(
                 f"The table `{self.name}` was left alone, since its columns are not those of these risks "
-                f"({', '.join(wanted)}). Name another, or drop it if it holds only earlier risks."
+                f"({', '.join(wanted.names)}). Name another, or drop it if it holds only earlier risks."
             )
-        if risks.patients and risks.schema.field("id").type == pa.string() and not is_text["id"]:
+        if risks.patients and risks.schema.field("id").type == pa.string() and holds["id"] is not str:
             raise InputError(
                 f"The table `{self.name}` was left alone, since these ids are text and its `id` is not, so 007 could "
                 "become 7. Make that column text, or name another table."
             )
+        for field in wanted:
+            if field.type == pa.float64() and holds[field.name.lower()] is not float:
+                raise InputError(
+                    f"The table `{self.name}` was left alone, since its `{field.name}` is not a floating-point column "
+                    "and could round the values. Make it DOUBLE PRECISION, or name another table."
+                )
 
     def _failure(self, error: Any, *, reached: bool) -> InputError | UnavailableError:
         return failure_to_reach(str(error), "--out", reached=reached) or InputError(
@@ -103,6 +111,13 @@ class RiskTable:
             "Check that its schema exists, that this user may write there, and that no id is longer than its column "
             f"({_LONGEST_ID} characters, if `predict` made it)."
         )
+
+
+def _holds(kind: Any) -> type | None:
+    """Whether a column of this type keeps any text, or any fraction."""
+    if isinstance(kind, sa.Float) or (isinstance(kind, sa.Numeric) and kind.precision is None):
+        return float
+    return str if isinstance(kind, sa.String) else None
 
 
 def _column(field: pa.Field) -> sa.Column[Any]:

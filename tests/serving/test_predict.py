@@ -64,3 +64,18 @@ def test_details_on_the_command_line_name_the_version_and_the_reference_patient(
     assert len(risks) == 1200 and set(risks.version) == {1} and "age = 60.0, sex = female" in result.err
     effect = registry.equation(1).named["age"]
     assert risks.contribution_age.tolist() == pytest.approx(effect * (registry.frame.age - 60))
+
+
+@pytest.mark.parametrize("command", ["export", "sites"])
+@pytest.mark.parametrize("name", ["ward.sqlite", "model.xls", "model.json"])
+def test_csv_never_goes_under_the_name_of_another_format(registry, tmp_path, command, name):
+    (out := tmp_path / name).write_text("before")
+    assert f"cannot write a {out.suffix} file" in registry.attempt(command, "--out", out).err
+    assert out.read_text() == "before"
+
+
+@pytest.mark.parametrize("command", ["export", "sites", "predict"])
+def test_the_store_is_never_overwritten_whatever_its_name(registry, tmp_path, command):
+    (out := tmp_path / "store").symlink_to(registry.folder / "mlruns" / "mlflow.db")
+    for part in (out, next((registry.folder / "mlruns").rglob("version.txt"))):
+        assert "part of the store" in registry.attempt(command, "--out", part).err

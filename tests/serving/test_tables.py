@@ -103,6 +103,26 @@ def test_text_ids_never_go_into_a_column_of_numbers(project, database):
     assert database.read("SELECT id FROM numbered").empty
 
 
+def test_a_table_gets_no_invented_id(project, database):
+    project.write_risks(database.url, query="SELECT age, sex FROM waiting", table="nameless")
+    found = database.read("SELECT id, input_row FROM nameless")
+    assert found.id.isna().all() and found.input_row.nunique() == 300
+
+
+@pytest.mark.parametrize("kind", ["INTEGER", "DECIMAL(3, 2)"])
+def test_a_column_that_would_round_the_risks_is_refused(project, database, kind):
+    name = f"rounding_{kind[:3].lower()}"
+    create = f"CREATE TABLE {name} (id TEXT, risk {kind}, problem TEXT, version INTEGER, input_row INTEGER)"
+    if database.url.startswith("duckdb"):
+        with duckdb.connect(database.url.removeprefix("duckdb:///")) as connection:
+            connection.execute(create)
+    else:
+        with sa.create_engine(database.url, poolclass=sa.NullPool).begin() as connection:
+            connection.exec_driver_sql(create)
+    with pytest.raises(InputError, match="could round"):
+        project.write_risks(NEW[:5], out=database.url, table=name)
+
+
 def test_a_refusal_by_the_database_quotes_no_id(project, database):
     table = "nowhere.risks" if database.url.startswith(("sqlite", "duckdb")) else "short"
     with pytest.raises(InputError, match="could not be written") as refusal:
@@ -149,6 +169,8 @@ def test_a_pattern_goes_to_parquet_and_a_late_fault_keeps_the_old_file(registry,
     ("arguments", "said"),
     [
         (["--table", "risks"], "--table needs a database"),
+        (["--table", "risks", "--out", "sqlite:///:memory:"], "would be lost"),
+        (["--table", "risks", "--out", "duckdb:///:memory:"], "would be lost"),
         (["--out", "postgresql://me:hunter2@127.0.0.1/x"], "table with --table"),
         (["postgresql://me:hunter2@127.0.0.1/x"], "--query"),
     ],
