@@ -66,7 +66,7 @@ def excess_briers(seed: int, effect: float, drift: float, volume: int = 450) -> 
     paired = Paired.joined([Paired(rows[p], without[p].x, np.zeros(volume), np.full(volume, p)) for p in year])
     revised = carried_over(kept.champion, NEW, paired, CALENDAR.per_year)[0]
     occasion = Occasion(REVISED_AFTER, new.known_at(REVISED_AFTER), revised, revised, POLICY)
-    approved = State(revised, ((date.min, revised),), handed_over(ADAPTIVE, kept.memory, occasion, same_sites=False))
+    approved = State(revised, ((date.min, revised),), handed_over(ADAPTIVE, kept.memory, occasion))
 
     later = range(REVISED_AFTER + 1, LAST + 1)
     models = {

@@ -2,6 +2,7 @@
 
 import codecs
 import re
+from collections.abc import Collection
 from dataclasses import asdict
 from datetime import date, datetime
 from typing import Annotated, Literal, Self
@@ -88,9 +89,17 @@ class Conversion(Settings):
             return ", ".join(f"{old} to {new}" for old, new in sorted(self.map.items()))
         return f"x {self.multiply:.10g} {self.add:+.10g}".removesuffix(" +0")
 
-    def reversed(self) -> "Reversal":
-        """Where several labels became one, the first of them stands for all."""
-        labels = {new: old for old, new in reversed(self.map.items())}
+    def reversed(self, earlier: Collection[str] | None) -> "Reversal":
+        """`earlier` are the labels in use before the day, or None if any might have been.
+
+        A label that several have become is not guessed: it turns into "a or b", which no model can score.
+        """
+        sources: dict[str, list[str]] = {}
+        for old, new in sorted(self.map.items()):
+            sources.setdefault(key_of(new), []).append(old)
+        unmapped = set(map(key_of, sources if earlier is None else earlier)) - set(map(key_of, self.map))
+        labels = {new: " or ".join([*olds, new] if new in unmapped else olds) for new, olds in sources.items()}
+        labels |= {"": ""} if "" in labels else {}  # a gap stays a gap
         factor = 1 / self.multiply
         return Reversal(column=self.column, before=self.before, multiply=factor, add=-self.add * factor, map=labels)
 

@@ -14,10 +14,12 @@ from dynupdate.job.base import pinned
 from dynupdate.job.corrections import changed_entries
 from dynupdate.job.designs import governing
 from dynupdate.job.identity import check_identity
+from dynupdate.job.late_conversions import NOT_YET
 from dynupdate.job.plan import read
 from dynupdate.job.queries import entry_row, existing
 from dynupdate.job.records import record_of
 from dynupdate.job.reporting import refresh_overview
+from dynupdate.ledger.history import History, last_of
 from dynupdate.ledger.ledger import CHALLENGER, CHAMPION, PUBLISHED_TAG
 from dynupdate.ledger.record import Alert, Record
 from dynupdate.ledger.writer import Writer, writing
@@ -59,8 +61,13 @@ def decide(
         repeated = (head.kind, head.by, head.reason.partition(_RULES_KEPT[:20])[0]) == (choice, by, reason)
         if repeated and choice == "rollback":
             repeated = ledger.aliases.get(CHAMPION, 0) == version or not finished
+        elif repeated:
+            repeated = version == _last_decided(history) if version else head.challenger is None
         if not repeated:
             model = _rollback_target(writer, version) if choice == "rollback" else _challenger(writer, version)
+            if choice == "approve" and (revision := ledger.record(history.entries[model]).revision):
+                for problem in (change for change in revision.changes if change.startswith(NOT_YET)):
+                    raise InputError(problem)
             records.append(_record(config, writer, choice, model, by, reason))
         refresh_overview(config, writer, records)
         return entry_row(history.line[-1], history)
@@ -152,6 +159,13 @@ def _challenger(writer: Writer, reviewed: int | None) -> int:
             f"Review version {history.versions[model]} instead, and name it with --version."
         )
     return model
+
+
+def _last_decided(history: History) -> int | None:
+    """The version that the newest entry approved or rejected. If a revision waits on, it was the champion's update."""
+    before, decision = history.line[-2:]
+    update = last_of(history.line, "period")
+    return history.version_of(update.number if update and decision.challenger is not None else before.challenger)
 
 
 def _rollback_target(writer: Writer, version: int | None) -> int:

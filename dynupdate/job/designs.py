@@ -3,16 +3,18 @@
 A design is what the config said of the model: its terms, site and conversions. A run always follows the champion's.
 """
 
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from dynupdate.config import Config
-from dynupdate.config.data import CONVERSION, ColumnSettings
+from dynupdate.config.data import CONVERSION, ColumnSettings, Conversion
 from dynupdate.errors import InputError
 from dynupdate.job.base import allow
 from dynupdate.ledger.entry import Entry
 from dynupdate.ledger.record import Alert
 from dynupdate.model.identity import Difference, design_differences
 from dynupdate.scoring.columns import key_of
+from dynupdate.scoring.model import Model
 
 if TYPE_CHECKING:
     from dynupdate.ledger.ledger import Ledger
@@ -71,7 +73,7 @@ def config_for(config: Config, ledger: "Ledger", model: int) -> Config:
     roles = set(map(key_of, config.data.roles.values()))
     columns = {name: each for name, each in config.data.columns.items() if key_of(name) in roles}
     columns |= {name: ColumnSettings.of(rules) for name, rules in encoding.rules.items()}
-    conversions = tuple(each if each.name in identity else each.reversed() for each in config.data.conversions)
+    conversions = tuple(_conversions_for(equation, identity, config))
     changes = {
         "model": settings,
         "data": config.data.model_copy(update={"columns": columns, "conversions": conversions}),
@@ -80,6 +82,24 @@ def config_for(config: Config, ledger: "Ledger", model: int) -> Config:
     allow(config, encoding)
     rebuilt = config.model_copy(update=changes)
     return rebuilt.with_base(encoding.base) if encoding.base else rebuilt
+
+
+def _conversions_for(equation: Model, identity: dict[str, str], config: Config) -> Iterator[Conversion]:
+    """Those that the model lacks are reversed, each with the labels that were in use until its day."""
+    labels: dict[str, list[str] | None] = {
+        key_of(column.name): [*column.levels, *dict(column.rules.map)] if column.levels else None
+        for column in equation.encoding.columns
+    }
+    if equation.sites:
+        labels[key_of(equation.sites.column)] = list(equation.sites.by_name)
+    for each in sorted(config.data.conversions, key=lambda each: each.before):
+        if each.name in identity:
+            yield each
+            continue
+        earlier = labels.get(key_of(each.column), [])
+        yield each.reversed(earlier)
+        recoded = {key_of(old): new for old, new in each.map.items()}
+        labels[key_of(each.column)] = earlier and [recoded.get(key_of(label), label) for label in earlier]
 
 
 def _old_units(config: Config, ledger: "Ledger", champion: int) -> list[Alert]:

@@ -10,6 +10,7 @@ import numpy as np
 from dynupdate.config.update import Margins
 from dynupdate.errors import InputError
 from dynupdate.job.intake import Intake
+from dynupdate.job.late_conversions import learns_early
 from dynupdate.job.pairing import places_among, taken
 from dynupdate.model.carry_over import Paired, Shrinkage, carried_over, recalibrated
 from dynupdate.model.scores import calibrated, uncorrected
@@ -22,7 +23,6 @@ from dynupdate.stats.metrics import Sample
 from dynupdate.update.bend import kept_rising
 from dynupdate.update.sites.learning import learnt_up_to
 from dynupdate.update.sites.pooling import partly_pooled
-from dynupdate.update.strategies import updater_for
 from dynupdate.update.target import Rows
 from dynupdate.update.timeline import Timeline
 
@@ -62,16 +62,17 @@ class Builder:
 
     def built(self, champion: Model, last: int) -> tuple[Model, list[Shrinkage]]:
         """From the outcomes up to the period `last`."""
+        column = self.new.config.model.site
         if self.brought:
             model, shrinkage = self._recalibrated(self.brought, last), list[Shrinkage]()
         else:
-            per_year = self.timeline.calendar.per_year
-            model, shrinkage = carried_over(champion, self.new.encoding, self.paired(champion, last), per_year)
+            paired, per_year = self.paired(champion, last), self.timeline.calendar.per_year
+            same_sites = bool(column and champion.sites and key_of(champion.sites.column) == key_of(column))
+            model, shrinkage = carried_over(champion, self.new.encoding, paired, per_year, same_sites=same_sites)
             model = replace(model, coefficients=tuple(kept_rising(model.encoding, model.vector).tolist()))
-        if (column := self.new.config.model.site) is None:
+        if column is None:
             return model, shrinkage
-        if champion.sites and key_of(champion.sites.column) == key_of(column) and not self.brought:
-            return replace(model, sites=champion.sites), shrinkage
+        # An offset is what one equation leaves unexplained, so the champion's do not hold under another.
         memory = learnt_up_to(last, self.timeline.known_at(last), model)
         return replace(model, sites=partly_pooled(memory, column)), shrinkage
 
@@ -134,12 +135,11 @@ class Builder:
         """The last that knew nothing of the period's patients, not even their follow-up so far."""
         config, history = self.old.config, self.ledger.history
         calendar, design = config.calendar, history.entries[history.line[-1].champion].revision
-        early = config.data.timed and config.update.early and updater_for(config).learns_early
         for model in (history.entries[entry.champion] for entry in reversed(history.line)):
             learnt = calendar.parse(model.period)
             if model.kind == "revise" and (revision := self.ledger.record(model).revision):
                 learnt = calendar.parse(revision.learnt_through)
-            elif early and model.kind != "baseline":
+            elif learns_early(config) and model.kind != "baseline":
                 learnt = calendar.containing(calendar.cut_off(learnt))
             if model.revision == design and learnt < period:
                 return self.ledger.model(model.number)

@@ -5,6 +5,7 @@ from pathlib import PurePath
 from typing import Any
 
 from dynupdate.config import Config
+from dynupdate.config.data import Reversal
 from dynupdate.documents import digest
 from dynupdate.errors import InputError
 from dynupdate.ledger.entry import Entry
@@ -46,7 +47,12 @@ def policy_of(config: Config) -> dict[str, Any]:
 
 def settings_of(config: Config, identity: dict[str, str]) -> dict[str, str]:
     timing = config.data.model_dump(include={"horizon", "reporting_delay", "event_name", "event_is"})
-    return {key: str(value) for key, value in (identity | policy_of(config) | timing).items()}
+    return {key: str(value) for key, value in (identity | reversals_of(config) | policy_of(config) | timing).items()}
+
+
+def reversals_of(config: Config) -> dict[str, str]:
+    """They show later on that a period's rows were read in the champion's unit or coding."""
+    return {f"reversed {each.name}": each.rule for each in config.data.conversions if isinstance(each, Reversal)}
 
 
 def fingerprint_of(config: Config, identity: dict[str, str]) -> str:

@@ -75,7 +75,7 @@ def _across_designs(ledger: Ledger, intake: Intake, start: Entry, state: State) 
     fresh = surprise.begin(past, period + 1, state.baseline)
     return replace(
         state,
-        memory=handed_over(updater, memory, occasion, same_sites=stored_by.site == config.model.site),
+        memory=handed_over(updater, memory, occasion),
         screen=before._replace(shift=fresh.shift, variance=fresh.variance, earlier=fresh.earlier),
     )
 

@@ -10,6 +10,7 @@ from dynupdate.job.decisions import follow_alias, signed
 from dynupdate.job.designs import design_of, differences
 from dynupdate.job.forward import Builder
 from dynupdate.job.identity import check_identity
+from dynupdate.job.late_conversions import NOT_YET, declared_late
 from dynupdate.job.pairing import intake_for
 from dynupdate.job.plan import Request
 from dynupdate.job.queries import entry_row, existing
@@ -59,6 +60,8 @@ def revise(
             and (origin.by, origin.reason) == (by, reason)
             and not differences(config, ledger, origin.number)
             and ledger.model(origin.number).encoding == drafted.builder.new.encoding
+            and _evidence(ledger).margins == drafted.revision.margins
+            and _evidence(ledger).trained_until == drafted.revision.trained_until
             and config.calendar.parse(_evidence(ledger).learnt_through) >= drafted.builder.new.through
         )
         if not repeated:
@@ -117,14 +120,17 @@ def _register(writer: Writer, drafted: Draft, fields: dict[str, Any]) -> Record:
     model, shrinkage = builder.built(_basis(ledger), last)
     model = with_earlier_horizons(model, config.data.earlier_horizons, builder.timeline.known_at(last), last)
     rows = builder.rows(last)
+    number, parent = len(history.entries), history.line[-1].champion
+    changes = tuple(change for change in drafted.revision.changes if not change.startswith(NOT_YET))
+    late = None if builder.brought else declared_late(config, ledger, builder.old)
     facts = {
+        "changes": (*changes, late) if late else changes,
         "learnt_through": config.calendar.label(last),
         "patients": len(rows),
         "events": rows.events,
         "shrinkage": dict(shrinkage),
         "validation": builder.validation(last, drafted.revision.margins),
     }
-    number, parent = len(history.entries), history.line[-1].champion
     entry = history.next_entry(history.line, kind="revise", registers=True, challenger=number, parent=parent, **fields)
     details = {
         "revision": drafted.revision.model_copy(update=facts),

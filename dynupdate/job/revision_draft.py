@@ -106,7 +106,9 @@ class _Edit:
         first = self._first_period(last)
         encoding, brought = self._terms(first, last)
         changes = changes_in_words(self.found, self.champion.encoding, encoding)
-        if not (changes or brought):
+        if brought and not changes:
+            changes = ["The model has the same inputs, and is calibrated afresh."]
+        if not changes:
             raise InputError("The config describes the champion, and no level is new: there is nothing to revise.")
         if self.unread and not brought:
             brought = self._what_remains(encoding)
@@ -200,7 +202,8 @@ class _Edit:
                 raise InputError(f"`fill` in [data.columns.{column.name}] is in the earlier unit; write it in today's.")
         if rescaled and len(self.conversions) == len(self.found):
             paired = builder.paired(self.champion, new.through)
-            log_odds = paired.rows.x[paired.shared] @ nearest_equation(self.champion, new.encoding, paired)
+            nearest = nearest_equation(self.champion, new.encoding, paired, same_sites=True)
+            log_odds = paired.rows.x[paired.shared] @ nearest
             if np.abs(expit(log_odds) - expit(paired.old_x[paired.shared] @ self.champion.vector)).mean() > _SAME_RISKS:
                 raise InputError(
                     "With the conversion, `formula` no longer gives the champion's risks. Write its thresholds, knots "

@@ -48,9 +48,12 @@ class Shrinkage(NamedTuple):
     kept: float  # the share of the effect that the rows show
 
 
-def carried_over(champion: Model, encoding: Encoding, paired: Paired, per_year: int) -> tuple[Model, list[Shrinkage]]:
+def carried_over(
+    champion: Model, encoding: Encoding, paired: Paired, per_year: int, *, same_sites: bool = False
+) -> tuple[Model, list[Shrinkage]]:
+    """With `same_sites`, offsets will be learnt on top of the result. Otherwise it has to stand in for them too."""
     x, y, worth, shared = paired.rows.x, paired.rows.y, paired.rows.worth, paired.shared
-    nearest = nearest_equation(champion, encoding, paired)
+    nearest = nearest_equation(champion, encoding, paired, same_sites=same_sites)
     risks = expit(x @ nearest)
 
     # A change of care over time, or a difference between sites, must not pass for the effect of something new.
@@ -61,12 +64,16 @@ def carried_over(champion: Model, encoding: Encoding, paired: Paired, per_year: 
     explained = expit(x @ nearest + old @ refit.coefficients)
     weights = worth * explained * (1 - explained)
 
-    beyond = x - old @ _regressed(old, x, weights)
+    overlap = _regressed(old, x, weights)
+    beyond = x - old @ overlap
     new = np.flatnonzero(weights @ beyond**2 > _EXPLAINED * weights.sum() * _spreads(x) ** 2)
     beyond, groups = beyond[:, new], _groups([encoding.terms[place] for place in new])
     information = (beyond.T * weights) @ beyond
     effects, covariance, kept = _shrunken(beyond.T @ (worth * (y - explained)), information, groups, weights.sum())
 
+    if same_sites:  # what a new term explains of the sites' differences is the equation's, and leaves their offsets
+        offsets = paired.old_offsets - np.average(paired.old_offsets, weights=weights)
+        beyond = beyond + np.outer(offsets, overlap[len(champion.vector), new])
     moved = risks + explained * (1 - explained) * (beyond @ effects)
     fitted = fit(x, moved, prior=_weak(x, nearest), weights=worth)
     per_effect = np.linalg.solve(fitted.information, (x.T * weights) @ beyond)
@@ -81,9 +88,11 @@ def carried_over(champion: Model, encoding: Encoding, paired: Paired, per_year: 
     return model, [Shrinkage(name, round(share, 2)) for name, share in kept.items()]
 
 
-def nearest_equation(champion: Model, encoding: Encoding, paired: Paired) -> Floats:
+def nearest_equation(champion: Model, encoding: Encoding, paired: Paired, *, same_sites: bool) -> Floats:
     """The coefficients whose risks are closest to the champion's. It needs no outcome."""
     x, log_odds = paired.rows.x[paired.shared], paired.old_x[paired.shared] @ champion.vector
+    if not same_sites:
+        log_odds = log_odds + paired.old_offsets[paired.shared]
     start = _by_name(champion, encoding, x)
     start += _regressed(x, (log_odds - x @ start)[:, None])[:, 0]
     return fit(x, expit(log_odds), prior=_weak(paired.rows.x, start)).coefficients

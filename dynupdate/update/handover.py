@@ -20,13 +20,12 @@ from dynupdate.update.updater import Occasion, Updater
 _YEARS = 5  # of patients, from whom a memory is begun
 
 
-def handed_over(updater: Updater, memory: Any, occasion: Occasion, *, same_sites: bool) -> Any:
+def handed_over(updater: Updater, memory: Any, occasion: Occasion) -> Any:
     """`memory` was stored with `occasion.period`. If there is one, the result foretells the champion."""
-    equation, offsets = memory if isinstance(memory, sites.Memories) else (memory, None)
-    if isinstance(updater, sites.WithSites):
-        if offsets is None or not same_sites:
-            offsets = learnt_up_to(occasion.period, occasion.past, occasion.champion)
-        return sites.Memories(handed_over(updater.strategy, equation, occasion, same_sites=False), offsets)
+    equation = memory.equation if isinstance(memory, sites.Memories) else memory
+    if isinstance(updater, sites.WithSites):  # offsets hold only under the equation that they were learnt with
+        offsets = learnt_up_to(occasion.period, occasion.past, occasion.champion)
+        return sites.Memories(handed_over(updater.strategy, equation, occasion), offsets)
     return _adaptive(equation, occasion) if isinstance(updater, Adaptive) else None
 
 

@@ -9,6 +9,7 @@ import pytest
 from scipy.special import expit
 
 from dynupdate import Project, load_config
+from dynupdate.config.data import Conversion
 from tests.docs import blocks
 from tests.folder import Folder, attempt
 
@@ -300,3 +301,112 @@ def test_the_page_of_the_docs(tmp_path, monkeypatch):
     assert "must now supply `lactate`" in shown and "+0.001" in shown and "The champion is version 7" in shown
     assert pd.read_csv("risks.csv").risk.between(0, 1).all()
     assert load_config(config).data.conversions[0].multiply == 88.4
+
+
+def by_hospital(project, values):
+    return pd.Series(values).groupby(project.frame.hospital.to_numpy()).mean().to_numpy()
+
+
+@pytest.mark.slow
+def test_a_new_predictor_takes_over_what_it_explains_of_the_sites(tmp_path):
+    frame, rng = registry(periods=8), np.random.default_rng(1)
+    frame["marker"] = rng.normal(frame.hospital.map({"north": 1, "south": -1, "west": 0})).round(2)
+    frame["outcome"] = (rng.random(len(frame)) < expit(frame.marker - 1)).astype(int)
+    project = started(tmp_path, frame, model={"site": "hospital"})
+    project.configure(model={"formula": "age + sex + marker"})
+    project.do("revise", *WHO)
+    project.decide("approve")
+    for _ in ("as approved", "after an update"):
+        assert project.equation().named["marker"] == pytest.approx(1, abs=0.2)
+        assert max(map(abs, project.equation().sites.by_name.values())) < 0.25
+        project.do("run")
+
+
+@pytest.mark.slow
+def test_a_site_that_becomes_a_predictor_keeps_its_effect(tmp_path):
+    project = started(tmp_path, model={"site": "hospital"})
+    before = by_hospital(project, risks(project, project.frame))
+    project.configure(model={"site": None, "formula": "age + sex + hospital"})
+    project.do("revise", *WHO)
+    project.decide("approve")
+    assert np.ptp(before) > 0.08
+    assert by_hospital(project, risks(project, project.frame)) == pytest.approx(before, abs=0.015)
+
+
+@pytest.mark.parametrize(
+    ("recoding", "earlier", "back"),
+    [
+        ({"a": "z"}, "abc", {"z": "a"}),
+        ({"a": "b", "b": "a"}, "abc", {"a": "b", "b": "a"}),
+        ({"a": "C"}, "abc", {"c": "a or c"}),
+        ({"a": "z", "b": "Z"}, "abc", {"z": "a or b"}),
+        ({"4": "3"}, None, {"3": "4 or 3"}),
+    ],
+)
+def test_a_merged_label_is_not_guessed_back(recoding, earlier, back):
+    assert Conversion(column="ward", before="2021-01-01", map=recoding).reversed(earlier).map == back
+
+
+@pytest.mark.slow
+def test_the_champion_does_not_learn_from_merged_labels(tmp_path):
+    frame = registry(periods=7)
+    frame.loc[(frame.date >= "2021-04-01") & (frame.hospital == "north"), "hospital"] = "west"
+    project = started(tmp_path, frame, "2021Q1", model={"formula": "age + hospital"})
+    project.configure(data={"conversions": [{"column": "hospital", "before": "2021-04-01", "map": {"north": "west"}}]})
+    project.do("revise", *WHO)
+    assert "north or west" in project.attempt("run").err
+    assert project.aliases()["champion"] == 2
+    project.decide("approve")
+    project.do("run")
+    assert [row["patients"] for row in project.history()] == [SIZE] * 3
+
+
+@pytest.mark.slow
+def test_a_conversion_that_was_declared_late_needs_a_redo(tmp_path):
+    plain = registry(periods=8)
+    frame = plain.assign(urea=plain.urea.where(plain.date < "2021-04-01", plain.urea * 1.15))
+    project = started(tmp_path, frame, model={"formula": "age + log(urea)"})
+    project.configure(data={"conversions": [{"column": "urea", "before": "2021-04-01", "multiply": 1.15}]})
+    assert "corrected twice" in " ".join(project.do("revise", *WHO).out.split())
+    project.do("run")
+    assert "--redo-from 2021Q2" in project.attempt("approve", *WHO).err
+    project.do("backfill", "--redo-from", "2021Q2")
+    project.decide("approve")
+    (tmp_path / "plain").mkdir()
+    unchanged = started(tmp_path / "plain", plain, "2021Q4", model={"formula": "age + log(urea)"})
+    assert risks(project, frame.tail(SIZE)) == pytest.approx(risks(unchanged, plain.tail(SIZE)), abs=1e-3)
+
+
+@pytest.mark.slow
+def test_the_same_words_are_a_rerun_only_of_the_same_request(tmp_path):
+    project = started(tmp_path, through="2021Q2", update={"promotion": "review"})
+    project.configure(model={"formula": "age + sex + marker"})
+    project.do("revise", *WHO)
+    project.configure(update={"margins": {"brier": 0.0001}})
+    assert Project(project.path).revise(by=WHO[1], reason=WHO[3]).evidence.margins.brier == 0.0001
+    project.do("backfill", "--through", "2021Q3")
+    revision = project.aliases()["challenger"]
+    for _ in range(2):
+        project.do("approve", *WHO, "--version", revision - 1)
+        assert project.aliases() == {"champion": revision - 1, "challenger": revision}
+    for _ in range(2):
+        project.do("approve", *WHO)
+        assert project.aliases() == {"champion": revision}
+    assert "No challenger" in project.attempt("approve", *WHO, "--version", 2).err
+
+
+@pytest.mark.slow
+def test_a_merger_that_was_declared_late_is_not_sent_to_a_redo_that_would_stop(tmp_path):
+    frame = registry(periods=7)
+    frame.loc[(frame.date >= "2021-04-01") & (frame.hospital == "north"), "hospital"] = "west"
+    project = started(tmp_path, frame, model={"formula": "age + hospital"})
+    project.configure(data={"conversions": [{"column": "hospital", "before": "2021-04-01", "map": {"north": "west"}}]})
+    project.do("revise", *WHO)
+    assert "take the conversion out" in project.attempt("approve", *WHO).err
+
+
+@pytest.mark.slow
+def test_a_score_that_was_retrained_unannounced_is_listed_as_a_change(tmp_path):
+    model = {"formula": None, "score": "truth", "scale": "probability"}
+    project = started(tmp_path, registry(periods=7), model=model)
+    assert "calibrated afresh" in project.do("revise", *WHO, "--trained-until", "2020Q4").out
