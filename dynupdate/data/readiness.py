@@ -12,6 +12,7 @@ from dynupdate.data.lag import Filling, events_reach
 from dynupdate.periods import DAYS_A_MONTH, MONTHS, Calendar, Span
 
 _LEAST_FOLLOWED = 0.15  # of the patients without an event
+_LONGEST_HARMLESS_LAG = 46  # days; it hides only the last weeks of the newest patients' follow-up
 _FEW_LOST = 5  # fewer cannot do much harm, and must not hold up a small period for ever
 
 
@@ -38,8 +39,9 @@ def reach_of(extract: Extract, data: DataSettings, calendar: Calendar, as_of: da
     stated = as_of if data.followed_until == "today" else data.followed_until or extract.followed
     filling, reaches = before.after(extract.tallies, calendar, min(stated, as_of)), {}
     until = min(stated, date.today())
-    unit = timedelta(366 if data.years else 31 if data.months else 0)  # whole units date an event early
-    if data.timed and (day := events_reach(extract, calendar, until)) < until - unit:
+    unit = 366 if data.years else 31 if data.months else 0  # whole units date an event early
+    harmless = timedelta(max(unit, min(calendar.horizon.mean_days / 8, _LONGEST_HARMLESS_LAG)))
+    if data.timed and (day := events_reach(extract, calendar, until)) < until - harmless:
         months = round((stated - day).days / DAYS_A_MONTH)
         reaches[day] = f"events thin out from about {day:%B %Y}, {months} months before the data end"
     if filling.lag:

@@ -16,6 +16,7 @@ ENOUGH_FOR_USUAL = 100  # values
 LARGE_BATCH = 100  # patients; fewer may well be one clinic's
 _TAIL, _TAIL_OF_A_SCORE = 0.1, 0.2  # a score sums up the case mix, so it moves less than any one measurement can
 _JUMP = 0.2  # by which the share beyond `most` can rise from one period to the next
+_LEAST_FACTOR = 1.3
 _MOST_OUTSIDE, _SOUND_OUTSIDE = 0.35, 0.15  # shares beyond `nearly_all`: that stops a run, and that drift could give
 _CERTAIN = 14.0  # log likelihood ratio: chance gives it under once in a million
 _LASTING_WEEKS = 3  # a holiday's patients are unlike the rest
@@ -105,13 +106,23 @@ def departure(
         stretches = np.subtract.outer(counts, counts).clip(0), np.subtract.outer(totals, totals).clip(0)
         if not shifted and _exceeds(*stretches, _MOST_OUTSIDE, _SOUND_OUTSIDE):
             return Departure(column, usual, side, usual.nearly_all[end])
-        limit, earlier = usual.most[end], usual.tail + _JUMP / 2
+        limit, earlier = _jump_limits(column, usual)[end], usual.tail + _JUMP / 2
         if before is not None and (known := int((~np.isnan(before)).sum())):
             earlier = max(usual.tail, beyond(before, limit).sum() / known)
         lasting = slice(min(_LASTING_WEEKS, len(totals) - 1), None)
         if _exceeds(_running(weeks, beyond(values, limit))[lasting], totals[lasting], 0.5, earlier + _JUMP):
             return Departure(column, usual, side, limit)
     return None
+
+
+def _jump_limits(column: Column, usual: Usual) -> tuple[float, float]:
+    """Another unit multiplies a positive measurement by more than older or sicker patients do."""
+    low, high = usual.most
+    if column.kind != "positive measurement":
+        return low, high
+    return min(low, float(f"{usual.typical / _LEAST_FACTOR:.3g}")), max(
+        high, float(f"{usual.typical * _LEAST_FACTOR:.3g}")
+    )
 
 
 def _running(weeks: NDArray[np.intp], rows: NDArray[np.bool_]) -> Floats:
