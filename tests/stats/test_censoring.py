@@ -98,7 +98,7 @@ def test_false_alarms_keep_to_their_rate():
 def test_the_breast_cancer_validation_agrees_with_r(shared, tmp_path):
     subprocess.run(["Rscript", shared / "reference" / "censored.R", "d.csv"], cwd=tmp_path, check=True)
     script = (
-        'library(prodlim); d <- read.csv("d.csv"); d$t <- round(d$years * 365.25); '
+        'library(survival); library(prodlim); d <- read.csv("d.csv"); d$t <- round(d$years * 365.25); '
         "s <- riskRegression::Score(list(d$risk), Hist(t, status) ~ 1, d, times = 1825, null.model = FALSE); "
         'cat(with(s$AUC$score, c(AUC, lower, upper)), with(s$Brier$score, c(Brier, lower, upper)), sep = " ")'
     )
