@@ -1,5 +1,7 @@
 """`compare --as-published --no-report` beside the same study in R. A time counts only if the Brier scores agree."""
 
+import re
+
 import pandas as pd
 
 from benchmarks.speed.timing import DYNUPDATE, against, header, row, timed
@@ -8,6 +10,10 @@ from dynupdate import load_config
 
 def run(folder, options) -> None:
     timed(*DYNUPDATE, "simulate", "--seed", options.seed, "--volume", 13_220, "--out", folder)
+    # R's study takes a flag, so both get that, without the patients who were lost.
+    pd.read_csv(folder / "registry.csv").dropna(subset="outcome").to_csv(folder / "registry.csv", index=False)
+    path = folder / "dynupdate.toml"
+    path.write_text(re.sub(r"(?m)^(days|status|event|competing) = .*\n", "", path.read_text()))
     cases = [(name, options.shared / "data" / f"{name}.toml", 2.5) for name in ("ist", "colon")]
     header("Study", "dynupdate", "R", "Ratio", "Target")
     for name, path, target in [*cases, ("400,000 rows", folder / "dynupdate.toml", 10)]:

@@ -88,13 +88,12 @@ def _departure(column: Column, recent: list[tuple[Floats, Days]], *, shifted: bo
     """Of the last of these periods. One that is too small to show anything is also taken together with the others."""
     *earlier, (values, arrival) = recent
     # A change in the middle of the period before shows only against the one before that.
-    befores: list[Floats | None] = [each for each, _ in reversed(earlier) if np.isfinite(each).any()]
-    befores = befores[: 1 if shifted else 2] or [None]
-    found = next(filter(None, (departure(column, values, arrival, b, shifted=shifted) for b in befores)), None)
+    before = [each for each, _ in reversed(earlier) if np.isfinite(each).any()][: 1 if shifted else 2]
+    found = departure(column, values, arrival, before, shifted=shifted)
     if found or shifted or np.isfinite(values).sum() >= _ENOUGH:
         return found
     pooled, arrivals = (np.concatenate(parts) for parts in zip(*recent, strict=True))
-    return departure(column, pooled, arrivals, before=pooled)
+    return departure(column, pooled, arrivals, before=[pooled])
 
 
 def no_longer_collected(encoding: Encoding, admitted: Admitted) -> str | None:

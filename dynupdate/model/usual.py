@@ -1,5 +1,6 @@
 """Where a column's values usually lie, and whether a batch of patients lies so far off that its unit has changed."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -41,7 +42,7 @@ def inner_range(values: Floats, tail: float) -> tuple[float, float]:
     """The range without the share `tail`, and at least five patients, at each end. Rounding keeps each end's sign."""
     values = values[~np.isnan(values)]
     rank = min(max(int(tail * len(values)), FEWEST), (len(values) - 1) // 2)
-    low, high = np.partition(values, [rank, -rank - 1])[[rank, -rank - 1]].tolist()
+    low, high = np.sort(values)[[rank, -rank - 1]].tolist()
     step = (high - low or float(np.ptp(values)) or 1) / 20
     floor, ceiling = (rounded_outwards(end, end, min(step, abs(end) / 10 or step)) for end in (low, high))
     return floor[0], ceiling[1]
@@ -90,11 +91,11 @@ class Departure:
 
 
 def departure(
-    column: Column, values: Floats, arrival: Days | None = None, before: Floats | None = None, *, shifted: bool = False
+    column: Column, values: Floats, arrival: Days | None = None, before: Sequence[Floats] = (), *, shifted: bool = False
 ) -> Departure | None:
     """Most values have jumped beyond where most of the baseline's lay, or a third lie beyond nearly all of them.
 
-    With `arrival`, that may hold for some weeks only. `before` are the values of the period before, and `shifted`
+    With `arrival`, that may hold for some weeks only. `before` are the values of the periods before, and `shifted`
     says that the column is known to have left the baseline behind.
     """
     if (usual := column.usual) is None or not (seen := ~np.isnan(values)).any():
@@ -107,8 +108,8 @@ def departure(
         if not shifted and _exceeds(*stretches, _MOST_OUTSIDE, _SOUND_OUTSIDE):
             return Departure(column, usual, side, usual.nearly_all[end])
         limit, earlier = _jump_limits(column, usual)[end], usual.tail + _JUMP / 2
-        if before is not None and (known := int((~np.isnan(before)).sum())):
-            earlier = max(usual.tail, beyond(before, limit).sum() / known)
+        if shares := [beyond(each, limit).sum() / known for each in before if (known := (~np.isnan(each)).sum())]:
+            earlier = max(usual.tail, min(shares))
         lasting = slice(min(_LASTING_WEEKS, len(totals) - 1), None)
         if _exceeds(_running(weeks, beyond(values, limit))[lasting], totals[lasting], 0.5, earlier + _JUMP):
             return Departure(column, usual, side, limit)
