@@ -5,6 +5,7 @@ from datetime import date
 from io import BytesIO
 from pathlib import Path
 
+import time_machine
 from PIL import Image
 
 from dynupdate import load_config
@@ -26,7 +27,8 @@ def save(screenshot: bytes, name: str) -> None:
 def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         config = load_config(write_demo(Path(folder)))
-        run_job(config, Request(DAY), Hooks())
+        with time_machine.travel(DAY):  # the record dates a promotion by the clock
+            run_job(config, Request(DAY), Hooks())
         with mlflow_ui(config.path) as link, browser_page(link.partition("/#")[0], 1100, 560) as page:
             page.goto(link)
             page.get_by_text("Is the model drifting?").wait_for()
