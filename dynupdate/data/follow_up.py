@@ -13,12 +13,11 @@ from dynupdate.data.cells import Cells, Gatherer
 from dynupdate.data.cohort import COMPETING, EVENT, EVENT_FREE, UNKNOWN, FollowUp
 from dynupdate.data.findings import Findings
 from dynupdate.periods import DAYS_A_MONTH, Days, Span, days_in_months
-from dynupdate.scoring.columns import NO_NUMBER, key_of, label_of, number_of
+from dynupdate.scoring.columns import FEWEST, NO_NUMBER, key_of, label_of, number_of
 from dynupdate.stats.logistic import Floats
 
 _FLAGS = dict.fromkeys(["yes", "y", "t"], "1") | dict.fromkeys(["no", "n", "f"], "0")
 _LISTED = 8  # a column with more values than this may hold measurements or dates, which are not to be shown
-_FEWEST_QUOTED = 5  # rows
 _LONGEST = {"days": 150 * 366, "months": 150 * 12, "years": 150}
 _MAYBE_AN_EVENT = re.compile("dead|death|died|deceas|expir|unknown|not known")  # never taken for event-free unasked
 _DAY = np.timedelta64(1, "D")
@@ -77,9 +76,9 @@ def _common_values(column: Gatherer, cells: Cells, keys: list[str], unknown: Col
     found = {key: label for label, key in zip(column.codes, keys, strict=True) if key not in unknown}
     if len(found) > _LISTED:
         return f"{len(found):,} in all"
-    shown = sorted(f'"{label[:30]}"' for key, label in found.items() if rows[key] >= _FEWEST_QUOTED)
+    shown = sorted(f'"{label[:30]}"' for key, label in found.items() if rows[key] >= FEWEST)
     if rare := len(found) - len(shown):
-        shown.append(f"{rare} in under {_FEWEST_QUOTED} rows")
+        shown.append(f"{rare} in under {FEWEST} rows")
     return ", ".join(shown)
 
 
